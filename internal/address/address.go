@@ -1,0 +1,75 @@
+// Package address parses host:port pairs into a form that can be compared.
+package address
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// maxNameLength is the limit of DNS.
+const maxNameLength = 254
+
+// Address is a host and a port. Two spellings of one IP address or name are equal.
+type Address struct {
+	Host string
+	Port uint16
+}
+
+// Parse reads host, host:port, an IPv6 address, or [IPv6]:port.
+func Parse(text string, defaultPort uint16) (Address, error) {
+	text = strings.TrimSpace(text)
+	if strings.Contains(text, "://") || strings.Contains(text, "@") {
+		// Not quoted, since a URL may hold a password.
+		return Address{}, errors.New("a URL is not an address")
+	}
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		host, port = text, strconv.Itoa(int(defaultPort))
+		if strings.HasPrefix(host, "[") && strings.HasSuffix(host, "]") {
+			host = host[1 : len(host)-1]
+		}
+	}
+	return New(host, port)
+}
+
+// New makes an Address of a bare host and a port, as Sentinel gives them.
+func New(host, port string) (Address, error) {
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 {
+		return Address{}, fmt.Errorf("%.20q is not a port from 1 to 65535", port)
+	}
+	if ip, err := netip.ParseAddr(host); err == nil && isName(ip.Zone()) {
+		return Address{ip.Unmap().String(), uint16(number)}, nil
+	}
+	if host == "" || host[0] == '.' || strings.Contains(host, "..") || !isName(host) {
+		return Address{}, fmt.Errorf("%.80q is not a host name or IP address", host)
+	}
+	return Address{strings.ToLower(host), uint16(number)}, nil
+}
+
+func isName(text string) bool {
+	return len(text) <= maxNameLength && !strings.ContainsFunc(text, func(r rune) bool {
+		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+		return !letter && !strings.ContainsRune("0123456789-_.", r)
+	})
+}
+
+// String returns host:port, or nothing for the zero Address.
+func (a Address) String() string {
+	if a == (Address{}) {
+		return ""
+	}
+	return net.JoinHostPort(a.Host, strconv.Itoa(int(a.Port)))
+}
+
+// Compare orders addresses by host, then port.
+func (a Address) Compare(b Address) int {
+	if order := strings.Compare(a.Host, b.Host); order != 0 {
+		return order
+	}
+	return int(a.Port) - int(b.Port)
+}

@@ -1,0 +1,198 @@
+package resp
+
+import "strings"
+
+// Command is what a request means for the connection that carries it.
+type Command uint8
+
+const (
+	// Ordinary gets one reply and leaves nothing on the connection.
+	Ordinary Command = iota
+	// Setting leaves state that can be replayed, if Redis accepts it.
+	Setting
+	// Binding leaves state that cannot be replayed, if Redis accepts it.
+	Binding
+	// Uncountable breaks the rule of one reply to a request.
+	Uncountable
+	// Quit has Redis close the connection.
+	Quit
+	// Multi opens a transaction.
+	Multi
+	// Exec ends a transaction, and any watch.
+	Exec
+	// Discard ends a transaction, and any watch.
+	Discard
+	// Watch begins to watch keys.
+	Watch
+	// Unwatch ends a watch.
+	Unwatch
+	// Reset returns the connection to its first state.
+	Reset
+	// Wait vouches for the connection's earlier writes.
+	Wait
+	// ScanFirst begins an iteration.
+	ScanFirst
+	// ScanNext uses a cursor, which has meaning only in the process that gave it.
+	ScanNext
+
+	// These two are refined by their subcommand, and never returned.
+	client
+	script
+)
+
+const (
+	// MaxSettingBytes bounds the words kept of one request. It is the most that
+	// Redis takes in one argument before authentication.
+	MaxSettingBytes = 16 << 10
+	// maxSettingWords is above the seven of HELLO with every option.
+	maxSettingWords = 10
+)
+
+// words keeps a request's name and, for the few commands whose arguments
+// matter, those arguments.
+type words struct {
+	kept    *keptWords // nil until first needed, then reused
+	command Command
+	count   uint8 // words ended, counted only while wanted
+	extra   uint8 // words wanted after the name
+	nameLen uint8
+	name    [len("punsubscribe") + 1]byte // lower case; one longer than any that matters
+	// doubtful means a word too long to keep, or a NUL in the name, where Redis may stop comparing.
+	doubtful bool
+}
+
+type keptWords struct {
+	text []byte
+	ends [maxSettingWords]uint16
+}
+
+func (w *words) reset() { w.count, w.extra, w.nameLen, w.doubtful = 0, 0, 0, false }
+
+func (w *words) wanted() bool { return w.count <= w.extra }
+
+func (w *words) add(p []byte) {
+	if w.count > 0 {
+		if w.doubtful = w.doubtful || len(w.kept.text)+len(p) > MaxSettingBytes; !w.doubtful {
+			w.kept.text = append(w.kept.text, p...)
+		}
+		return
+	}
+	for _, b := range p[:min(len(p), len(w.name)-int(w.nameLen))] {
+		if 'A' <= b && b <= 'Z' {
+			b += 'a' - 'A'
+		} else if b == 0 {
+			w.doubtful = true
+		}
+		w.name[w.nameLen] = b
+		w.nameLen++
+	}
+}
+
+func (w *words) end() {
+	if w.count++; w.count > 1 {
+		w.kept.ends[w.count-2] = uint16(len(w.kept.text))
+		return
+	}
+	if w.command, w.extra = lookUp(w.name[:w.nameLen]); w.extra > 0 {
+		if w.kept == nil {
+			w.kept = new(keptWords)
+		}
+		w.kept.text = w.kept.text[:0]
+	}
+}
+
+// argument returns the i'th word after the name, or nothing if there is none.
+func (w *words) argument(i int) []byte {
+	switch {
+	case i+1 >= int(w.count):
+		return nil
+	case i == 0:
+		return w.kept.text[:w.kept.ends[0]]
+	}
+	return w.kept.text[w.kept.ends[i-1]:w.kept.ends[i]]
+}
+
+func (w *words) strings() []string {
+	all := make([]string, w.count)
+	all[0] = string(w.name[:w.nameLen])
+	for i := range all[1:] {
+		all[i+1] = string(w.argument(i))
+	}
+	return all
+}
+
+// lookUp returns a command's class and how many of its arguments matter.
+func lookUp(name []byte) (Command, uint8) {
+	switch string(name) {
+	case "auth", "hello", "select", "readonly", "readwrite":
+		return Setting, maxSettingWords
+	case "client":
+		return client, maxSettingWords
+	case "script":
+		return script, 1
+	case "scan":
+		return ScanNext, 1
+	case "hscan", "sscan", "zscan":
+		return ScanNext, 2
+	case "subscribe", "psubscribe", "ssubscribe", "unsubscribe", "punsubscribe", "sunsubscribe",
+		"monitor", "sync", "psync", "replconf":
+		return Uncountable, 0
+	case "asking", "himport":
+		return Binding, 0
+	case "quit":
+		return Quit, 0
+	case "multi":
+		return Multi, 0
+	case "exec":
+		return Exec, 0
+	case "discard":
+		return Discard, 0
+	case "watch":
+		return Watch, 0
+	case "unwatch":
+		return Unwatch, 0
+	case "reset":
+		return Reset, 0
+	case "wait", "waitaof":
+		return Wait, 0
+	}
+	return Ordinary, 0
+}
+
+func (w *words) classify() Command {
+	if w.doubtful {
+		return Uncountable
+	}
+	command := w.command
+	switch command {
+	case client:
+		command = classifyClient(w.argument(0))
+	case script:
+		command = Ordinary
+		if strings.EqualFold(string(w.argument(0)), "debug") {
+			command = Uncountable
+		}
+	case ScanNext:
+		if string(w.argument(int(w.extra)-1)) == "0" {
+			command = ScanFirst
+		}
+	}
+	if command == Setting && !w.wanted() {
+		return Binding // it may have had more words than were kept
+	}
+	return command
+}
+
+func classifyClient(subcommand []byte) Command {
+	switch strings.ToLower(string(subcommand)) {
+	case "setname", "setinfo", "no-evict", "no-touch", "capa":
+		return Setting
+	case "id", "info", "list", "getname", "getredir", "trackinginfo", "kill", "pause", "unpause", "unblock", "help":
+		return Ordinary
+	case "reply":
+		return Uncountable
+	}
+	// TRACKING and whatever is added later. Clients try some of these on every
+	// connection (MAINT_NOTIFICATIONS), so a refusal must cost nothing.
+	return Binding
+}

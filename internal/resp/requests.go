@@ -1,0 +1,173 @@
+package resp
+
+import "math"
+
+type requestStep uint8
+
+const (
+	atRequest requestStep = iota
+	inCount
+	atArgument
+	inSize
+	inArgument
+	inInlineGap
+	inInlineWord
+)
+
+// Requests scans what a client sends. The zero value is ready to use.
+type Requests struct {
+	// length is the number being read, then what is left of an argument and its CRLF.
+	length    int64
+	arguments int32
+	step      requestStep
+	digits    uint8
+	sawCR     bool
+	words     words
+}
+
+// Scan consumes p up to the end of the next request, and returns the number of
+// bytes consumed. After Complete, Command says what the request was. Blank
+// lines, to which Redis gives no reply, are consumed and are not requests.
+func (r *Requests) Scan(p []byte) (int, Progress) {
+	for i := 0; i < len(p); {
+		var n int
+		var progress Progress
+		switch r.step {
+		case atRequest:
+			r.words.reset()
+			r.step = inInlineGap
+			if p[i] == '*' {
+				r.beginNumber(inCount)
+				n = 1
+			}
+		case atArgument:
+			if p[i] != '$' {
+				return i, Unknown
+			}
+			r.beginNumber(inSize)
+			i++
+			fallthrough
+		case inCount, inSize:
+			n, progress = r.scanNumber(p[i:])
+		case inArgument:
+			n, progress = r.scanArgument(p[i:])
+		case inInlineGap, inInlineWord:
+			n, progress = r.scanInline(p[i:])
+		}
+		if i += n; progress != Partial {
+			return i, progress
+		}
+	}
+	return len(p), Partial
+}
+
+func (r *Requests) beginNumber(step requestStep) {
+	r.step, r.length, r.digits, r.sawCR = step, 0, 0, false
+}
+
+// scanNumber takes only plain decimals, without sign or leading zero, and CRLF.
+func (r *Requests) scanNumber(p []byte) (int, Progress) {
+	for i, b := range p {
+		switch digit := b - '0'; {
+		case r.sawCR && b == '\n':
+			return i + 1, r.endNumber()
+		case r.sawCR:
+			return i, Unknown
+		case digit <= 9 && r.length < maxLength && (r.length > 0 || r.digits == 0):
+			r.length = r.length*10 + int64(digit)
+			r.digits++
+		case b == '\r' && r.digits > 0:
+			r.sawCR = true
+		default:
+			return i, Unknown
+		}
+	}
+	return len(p), Partial
+}
+
+func (r *Requests) endNumber() Progress {
+	if r.step == inSize {
+		r.step, r.length = inArgument, r.length+2
+		return Partial
+	}
+	if r.length == 0 || r.length > math.MaxInt32 {
+		return Unknown
+	}
+	r.step, r.arguments = atArgument, int32(r.length)
+	return Partial
+}
+
+// scanArgument, like Redis, does not look at the two bytes after the payload.
+func (r *Requests) scanArgument(p []byte) (int, Progress) {
+	n := min(int64(len(p)), r.length)
+	wanted := r.words.wanted()
+	if wanted {
+		r.words.add(p[:max(min(n, r.length-2), 0)])
+	}
+	if r.length -= n; r.length > 0 {
+		return int(n), Partial
+	}
+	if wanted {
+		r.words.end()
+	}
+	if r.arguments--; r.arguments > 0 {
+		r.step = atArgument
+		return int(n), Partial
+	}
+	r.step = atRequest
+	return int(n), Complete
+}
+
+func (r *Requests) scanInline(p []byte) (int, Progress) {
+	for i, b := range p {
+		wanted := r.words.wanted()
+		switch {
+		case b == ' ' || b == '\t' || b == '\r' || b == '\n':
+			if r.step == inInlineWord && wanted {
+				r.words.end()
+			}
+			r.step = inInlineGap
+			if b != '\n' {
+				continue
+			}
+			r.step = atRequest
+			if r.words.count == 0 {
+				return i + 1, Partial
+			}
+			return i + 1, Complete
+		case b < ' ':
+			// A TLS record starts here, and a NUL hides the line's end from Redis.
+			return i, Unknown
+		case wanted && (b == '"' || b == '\''):
+			// Quotes can spell any word, so they are followed only in words that do not matter.
+			return i, Unknown
+		default:
+			r.step = inInlineWord
+			if wanted {
+				r.words.add(p[i : i+1])
+			}
+		}
+	}
+	return len(p), Partial
+}
+
+// Between reports whether no request is half scanned.
+func (r *Requests) Between() bool { return r.step == atRequest }
+
+// Opaque returns how many of the next bytes may be passed to Skip unread. It
+// never includes a request's last bytes.
+func (r *Requests) Opaque() int64 {
+	if r.step != inArgument || r.words.wanted() {
+		return 0
+	}
+	return max(r.length-2, 0)
+}
+
+// Skip consumes n bytes unseen; n is at most Opaque.
+func (r *Requests) Skip(n int) { r.length -= int64(n) }
+
+// Command classifies the request that just ended.
+func (r *Requests) Command() Command { return r.words.classify() }
+
+// Words returns the request that just ended, if its Command is Setting.
+func (r *Requests) Words() []string { return r.words.strings() }

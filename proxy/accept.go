@@ -1,0 +1,110 @@
+package proxy
+
+import (
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// acceptBurst is how many clients a busy loop takes in one turn. A quiet loop
+	// takes one and asks epoll again, which is cheaper than an accept that fails.
+	acceptBurst = 64
+	busyBatch   = 16
+	// loadSlack is how many more clients the first loop may have than the emptiest.
+	// Keeping a client saves waking another thread.
+	loadSlack = 8
+	// complaintInterval keeps a lasting shortage to a log line a minute.
+	complaintInterval = time.Minute
+
+	descriptorRemedy = "raise the open-files limit, or lower --max-connections"
+	// tooManyClients is Redis's own wording, which clients know.
+	tooManyClients = "-ERR max number of clients reached\r\n"
+)
+
+// acceptor is the listeners of a proxy.
+type acceptor struct {
+	listeners                []*socket
+	lastFullLog, lastFailLog time.Time
+}
+
+// accept reports whether more clients may be waiting.
+func (l *loop) accept(listener *socket, batch int) bool {
+	turns := 1
+	if batch >= busyBatch {
+		turns = acceptBurst
+	}
+	for range turns {
+		fd, source, err := unix.Accept4(listener.fd, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+		switch {
+		case err == nil:
+			l.welcome(arrival{fd: fd, origin: sourceOf(source)})
+		case errors.Is(err, unix.EAGAIN):
+			return false
+		case errors.Is(err, unix.ECONNABORTED) || errors.Is(err, unix.EINTR):
+		default:
+			// The listener stays readable, so it is left alone until the next sweep.
+			_ = l.poller.watch(listener, 0)
+			l.counters.acceptFailures.Add(1)
+			l.complain(&l.acceptor.lastFailLog, "cannot accept clients", zap.Error(err), descriptorRemedy)
+			return false
+		}
+	}
+	return true
+}
+
+func (l *loop) welcome(a arrival) {
+	if !l.proxy.enter() {
+		send(a.fd, []byte(tooManyClients))
+		closeCleanly(a.fd, l.pool.buffer[:])
+		l.counters.rejected.Add(1)
+		l.complain(&l.acceptor.lastFullLog, "clients are turned away at the connection limit",
+			zap.Int64("limit", l.config.Limit.max), "raise --max-connections, or look for a client that leaks connections")
+		return
+	}
+	l.counters.accepted.Add(1)
+	owner := l.proxy.emptiestLoop()
+	if l.load.Load() < owner.load.Load()+loadSlack {
+		l.load.Add(1)
+		l.adopt(a)
+		return
+	}
+	owner.load.Add(1)
+	owner.deliver(a)
+}
+
+func (l *loop) complain(last *time.Time, message string, detail zap.Field, remedy string) {
+	if l.now.Sub(*last) >= complaintInterval {
+		*last = l.now
+		l.config.Log.Warn(message, detail, zap.String("remedy", remedy))
+	}
+}
+
+func (l *loop) tendListeners() {
+	if !l.draining {
+		for _, listener := range l.acceptor.listeners {
+			_ = l.poller.watch(listener, readable) // changing a watch allocates nothing, and cannot fail
+		}
+		return
+	}
+	// Clients in the backlog believe themselves connected, and closing would reset them.
+	const maxBursts = 4096 / acceptBurst
+	for _, listener := range l.acceptor.listeners {
+		for bursts := 0; bursts < maxBursts && l.accept(listener, busyBatch); {
+			bursts++
+		}
+	}
+	l.closeListeners()
+}
+
+func (l *loop) closeListeners() {
+	for _, listener := range l.acceptor.listeners {
+		fd := listener.fd
+		l.poller.forget(listener)
+		_ = unix.Close(fd)
+	}
+	l.acceptor.listeners = nil
+	l.proxy.deaf.Store(true)
+}

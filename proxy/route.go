@@ -1,0 +1,89 @@
+package proxy
+
+import (
+	"hash/fnv"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// Gate says what may pass between clients and the servers they are linked to.
+type Gate uint8
+
+const (
+	// Sealed lets nothing pass. A reply might acknowledge a write that is about to be lost.
+	Sealed Gate = iota
+	// Held lets replies pass, and leaves requests in the clients' sockets.
+	Held
+	// Finishing is Held, except that a half-sent request may be completed.
+	Finishing
+	// Open lets everything pass. Only then are new links to servers made.
+	Open
+)
+
+// Target is a server that clients may be linked to.
+type Target struct {
+	// ID differs whenever a link to the earlier ID must no longer be used: for
+	// another process, another address or another role.
+	ID   string
+	Addr netip.AddrPort
+	// Host is the name that the server's certificate is checked against.
+	Host string
+	// Label is the key of this server's counters in Stats.Servers. Every label
+	// ever used is kept, so they must be few.
+	Label string
+	// Inherits is the ID of a server all of whose acknowledged writes this one is known to have.
+	Inherits string
+	// CheckedAt is when the latest check that found the server unchanged began.
+	CheckedAt time.Time
+}
+
+// Route is where clients go. The zero Route has them all wait.
+type Route struct {
+	// Targets are the servers in use. A client linked to any other is moved, or
+	// closed if it cannot be.
+	Targets []Target
+	Gate    Gate
+	// Refusal, if set, ends the waiting: clients get it as a -MASTERDOWN error.
+	Refusal string
+}
+
+func (r *Route) find(id string) *Target {
+	for i := range r.Targets {
+		if r.Targets[i].ID == id {
+			return &r.Targets[i]
+		}
+	}
+	return nil
+}
+
+func (r *Route) open() bool { return r.Gate == Open && len(r.Targets) > 0 }
+
+// steersLike reports whether the routes differ in nothing but their checks.
+func (r *Route) steersLike(other *Route) bool {
+	return r.Gate == other.Gate && r.Refusal == other.Refusal &&
+		slices.EqualFunc(r.Targets, other.Targets, func(a, b Target) bool { return a.ID == b.ID })
+}
+
+// inTurn spreads clients evenly.
+func (r *Route) inTurn(turn uint64) *Target {
+	return &r.Targets[turn%uint64(len(r.Targets))]
+}
+
+// bySource gives a client address the same server on every proxy, and moves
+// only the clients of a server that comes or goes (rendezvous hashing).
+func (r *Route) bySource(source netip.Addr) *Target {
+	var best *Target
+	var bestScore uint64
+	for i := range r.Targets {
+		hash := fnv.New64a()
+		_, _ = hash.Write([]byte(r.Targets[i].Addr.String() + source.String()))
+		// FNV barely carries its last bytes into the high bits, which decide the order.
+		score := hash.Sum64()
+		score = (score ^ score>>32) * 0x9e3779b97f4a7c15
+		if best == nil || score > bestScore {
+			best, bestScore = &r.Targets[i], score
+		}
+	}
+	return best
+}

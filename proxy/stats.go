@@ -1,0 +1,130 @@
+package proxy
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// Stats is a proxy's gauges and its counts since it started.
+type Stats struct {
+	// Open is the clients connected now, Peak the most there have been, and Limit the most there may be.
+	Open, Peak, Limit int64
+	// Pinned and Held are among Open, and up to a quarter of a second old.
+	Pinned, Held int64
+	// Moving says that the latest change of route has not reached every connection yet.
+	Moving bool
+
+	Accepted uint64
+	// Rejected clients met the limit.
+	Rejected uint64
+	// Refused clients got -MASTERDOWN.
+	Refused uint64
+	// Moved clients went on with another server.
+	Moved uint64
+	// Dropped clients were closed because their server went while they were not at
+	// rest, or because the next one could not take their place. ReplayFailures are among them.
+	Dropped, ReplayFailures uint64
+	// Abandoned clients left while a request of theirs was held.
+	Abandoned      uint64
+	AcceptFailures uint64
+
+	Requests, Replies Bytes
+	// Servers is keyed by Target.Label.
+	Servers map[string]ServerStats
+}
+
+// Bytes is the traffic in one direction, by the path that it took.
+type Bytes struct{ Copied, Spliced uint64 }
+
+// ServerStats is the links to the servers of one label.
+type ServerStats struct {
+	Open, Peak                 int64
+	Dials, DialFailures, Links uint64
+	RequestBytes, ReplyBytes   uint64
+}
+
+// counters is written by one loop and read by anyone.
+type counters struct {
+	copied, spliced                    [2]atomic.Uint64
+	accepted, rejected, acceptFailures atomic.Uint64
+	refused, moved, dropped            atomic.Uint64
+	replayFailures, abandoned          atomic.Uint64
+	pinned, held                       atomic.Int64
+}
+
+type gauge struct{ now, peak atomic.Int64 }
+
+func (g *gauge) add(n int64) {
+	now := g.now.Add(n)
+	for peak := g.peak.Load(); now > peak && !g.peak.CompareAndSwap(peak, now); {
+		peak = g.peak.Load()
+	}
+}
+
+type tally struct {
+	open                       gauge
+	dials, dialFailures, links atomic.Uint64
+	bytes                      [2]atomic.Uint64
+}
+
+type tallies struct {
+	mu      sync.Mutex
+	byLabel map[string]*tally
+}
+
+func (t *tallies) of(label string) *tally {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byLabel == nil {
+		t.byLabel = map[string]*tally{}
+	}
+	if t.byLabel[label] == nil {
+		t.byLabel[label] = new(tally)
+	}
+	return t.byLabel[label]
+}
+
+func (t *tallies) stats() map[string]ServerStats {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all := make(map[string]ServerStats, len(t.byLabel))
+	for label, s := range t.byLabel {
+		all[label] = ServerStats{
+			Open: s.open.now.Load(), Peak: s.open.peak.Load(),
+			Dials: s.dials.Load(), DialFailures: s.dialFailures.Load(), Links: s.links.Load(),
+			RequestBytes: s.bytes[toServer].Load(), ReplyBytes: s.bytes[toClient].Load(),
+		}
+	}
+	return all
+}
+
+func (*loop) count(c *conn, d direction, path *[2]atomic.Uint64, n int) {
+	path[d].Add(uint64(n))
+	c.tally.bytes[d].Add(uint64(n))
+}
+
+// Stats may be called from any goroutine.
+func (p *Proxy) Stats() Stats {
+	s := Stats{Open: p.open.now.Load(), Peak: p.open.peak.Load(), Limit: p.config.Limit.max, Servers: p.tallies.stats()}
+	generation := p.steering.Load().generation
+	for _, l := range p.loops {
+		// Read first: once it is settled, the counts below are those after the move.
+		s.Moving = s.Moving || l.settled.Load() != generation
+		c := &l.counters
+		s.Pinned += c.pinned.Load()
+		s.Held += c.held.Load()
+		s.Accepted += c.accepted.Load()
+		s.Rejected += c.rejected.Load()
+		s.Refused += c.refused.Load()
+		s.Moved += c.moved.Load()
+		s.Dropped += c.dropped.Load()
+		s.ReplayFailures += c.replayFailures.Load()
+		s.Abandoned += c.abandoned.Load()
+		s.AcceptFailures += c.acceptFailures.Load()
+		s.Requests.Copied += c.copied[toServer].Load()
+		s.Requests.Spliced += c.spliced[toServer].Load()
+		s.Replies.Copied += c.copied[toClient].Load()
+		s.Replies.Spliced += c.spliced[toClient].Load()
+	}
+	return s
+}
