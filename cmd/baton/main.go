@@ -1,0 +1,106 @@
+// Command baton is a proxy that leads Redis clients to the master that Sentinel names.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/cobra"
+
+	"github.com/baton/baton/internal/app"
+	"github.com/baton/baton/internal/config"
+)
+
+// version is set by the linker.
+var version string
+
+const (
+	exitFailure      = 1
+	exitWrongSetting = 2
+	// gcPercent halves the 4 MiB that Go lets an idle heap reach. The data path makes no garbage.
+	gcPercent = 50
+)
+
+func main() {
+	logging.Disable() // go-redis would write to standard error; baton says the same with a cause
+	err := newRoot().Execute()
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "baton:", err)
+	if wrong := new(config.Error); errors.As(err, &wrong) {
+		os.Exit(exitWrongSetting)
+	}
+	os.Exit(exitFailure)
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "baton",
+		Short: "A proxy that leads Redis clients to the master that Sentinel names",
+		Long: "baton leads Redis clients to the master that Sentinel names, and hands them over when it changes.\n" +
+			"Each flag is also a variable: --hold-timeout is BATON_HOLD_TIMEOUT. Flags come first.",
+		Example:       "  baton --sentinel sentinel-0,sentinel-1,sentinel-2 --password-file /run/secrets/redis",
+		Args:          noArguments,
+		RunE:          serve,
+		Version:       versionLine(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		// The rest of a mistyped short flag, as in redis-cli's -aSECRET, is not repeated.
+		cause, _, _ := strings.Cut(err.Error(), " in -")
+		return &config.Error{Source: "command line", Cause: cause, Remedy: "see baton --help"}
+	})
+	config.AddFlags(root.Flags())
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print the version", Args: noArguments,
+		Run: func(*cobra.Command, []string) { fmt.Println(versionLine()) },
+	})
+	return root
+}
+
+// noArguments does not repeat the stray word, which may be a password.
+func noArguments(_ *cobra.Command, arguments []string) error {
+	if len(arguments) == 0 {
+		return nil
+	}
+	return &config.Error{
+		Source: "command line", Cause: "a word is neither a command nor a flag's value",
+		Remedy: "quote a --sentinel list that has spaces, write --fence=false with its =, or see baton --help",
+	}
+}
+
+func serve(command *cobra.Command, _ []string) error {
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGINT)
+	// A closed log pipe, a lost terminal or HAProxy's reload signal must not end the process.
+	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP, syscall.SIGUSR2)
+	settings, err := config.Load(command.Flags(), os.Getenv)
+	if err != nil {
+		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	return app.Serve(command.Context(), settings, currentVersion(), app.NewLogger(settings), stop)
+}
+
+func currentVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version // what `go install` records
+	}
+	return version
+}
+
+func versionLine() string {
+	return fmt.Sprintf("baton %s %s/%s %s", currentVersion(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+}

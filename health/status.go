@@ -1,0 +1,125 @@
+package health
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/sentinel"
+)
+
+// Status is the body of /status. Its lists are never null.
+type Status struct {
+	Version string `json:"version"`
+	// State is starting, serving, degraded, holding, down or draining.
+	State  string    `json:"state"`
+	Ready  bool      `json:"ready"`
+	Reason string    `json:"reason"`
+	Since  time.Time `json:"since"`
+	Group  string    `json:"group"`
+	// Master is host:port while clients are let through to it, and otherwise empty.
+	Master    string           `json:"master"`
+	Epoch     uint64           `json:"epoch"`
+	Problems  []ProblemStatus  `json:"problems"`
+	Sentinels []SentinelStatus `json:"sentinels"`
+	Nodes     []NodeStatus     `json:"nodes"`
+	Names     []NameStatus     `json:"names"`
+	Ports     []PortStatus     `json:"ports"`
+	Failovers []Failover       `json:"failovers"`
+}
+
+// ProblemStatus is something that an operator should look at.
+type ProblemStatus struct {
+	Cause  string `json:"cause"`
+	Remedy string `json:"remedy"`
+}
+
+// SentinelStatus is one Sentinel's view.
+type SentinelStatus struct {
+	Name        string         `json:"name"`
+	Address     netip.AddrPort `json:"address"`
+	Up          bool           `json:"up"`
+	Subscribed  bool           `json:"subscribed"`
+	Master      string         `json:"master"`
+	Epoch       uint64         `json:"epoch"`
+	Agrees      bool           `json:"agrees"`
+	MasterDown  bool           `json:"master_down"`
+	FailingOver bool           `json:"failing_over"`
+	Error       string         `json:"error"`
+}
+
+// NodeStatus is one Redis process.
+type NodeStatus struct {
+	Name     string         `json:"name"`
+	Address  netip.AddrPort `json:"address"`
+	Up       bool           `json:"up"`
+	Role     string         `json:"role"`
+	Version  string         `json:"version"`
+	Loading  bool           `json:"loading"`
+	Writable bool           `json:"writable"`
+	Linked   bool           `json:"linked"`
+	LagBytes int64          `json:"lag_bytes"`
+	Error    string         `json:"error"`
+}
+
+// NameStatus is one host name.
+type NameStatus struct {
+	Name      string       `json:"name"`
+	Addresses []netip.Addr `json:"addresses"`
+	Error     string       `json:"error"`
+}
+
+// PortStatus is the clients of one port.
+type PortStatus struct {
+	Name        string `json:"name"`
+	Connections int64  `json:"connections"`
+	Pinned      int64  `json:"pinned"`
+	Held        int64  `json:"held"`
+	Limit       int64  `json:"limit"`
+}
+
+// Status returns the report as /status gives it.
+func (r *Report) Status() Status {
+	s := r.Snapshot
+	status := Status{
+		Version: r.Version, State: r.State(), Reason: s.Reason, Since: s.Since, Group: s.Group, Epoch: s.Epoch,
+		Failovers: append([]Failover{}, r.History.Recent...),
+		Problems:  convert(s.Problems, func(p sentinel.Problem) ProblemStatus { return ProblemStatus{p.Text, p.Remedy} }),
+		Sentinels: convert(s.Sentinels, func(v sentinel.Sentinel) SentinelStatus {
+			return SentinelStatus{v.Name, v.Addr, v.Up, v.Subscribed, v.Master, v.Epoch, v.Agrees, v.MasterDown, v.FailingOver, v.Error}
+		}),
+		Nodes: convert(s.Processes(), func(n sentinel.Node) NodeStatus {
+			return NodeStatus{n.Name, n.Addr, n.Up, n.Role, n.Version, n.Loading, n.Writable, n.Linked, n.Lag, n.Error}
+		}),
+		Names: convert(s.Names, func(n sentinel.Name) NameStatus {
+			return NameStatus{n.Name, append([]netip.Addr{}, n.Addrs...), n.Error}
+		}),
+		Ports: convert(r.Ports, func(p Port) PortStatus {
+			return PortStatus{p.Name, p.Stats.Open, p.Stats.Pinned, p.Stats.Held, p.Stats.Limit}
+		}),
+	}
+	if status.Ready, _ = r.Ready(); s.State == sentinel.Serving {
+		status.Master = s.Master.Name
+	}
+	return status
+}
+
+// State returns one of the words of Status.State.
+func (r *Report) State() string {
+	switch s := r.Snapshot; {
+	case r.Draining:
+		return "draining"
+	case s.State == sentinel.Serving && s.Degraded:
+		return "degraded"
+	default:
+		return s.State.String()
+	}
+}
+
+func convert[From, To any](items []From, one func(From) To) []To {
+	all := slices.Grow([]To{}, len(items))
+	for _, item := range items {
+		all = append(all, one(item))
+	}
+	return all
+}

@@ -1,0 +1,170 @@
+// Package app joins the watcher, the proxies and the HTTP ports into one program.
+package app
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/config"
+	"github.com/baton/baton/proxy"
+	"github.com/baton/baton/sentinel"
+)
+
+// app is a running baton.
+type app struct {
+	settings *config.Settings
+	version  string
+	log      *zap.Logger
+	started  time.Time
+
+	watcher  *sentinel.Watcher
+	ports    []port
+	sites    []site
+	journal  *journal
+	draining atomic.Bool
+}
+
+// port is a proxy and the rule that steers it.
+type port struct {
+	name  string
+	proxy *proxy.Proxy
+	route func(*sentinel.Snapshot) proxy.Route
+}
+
+// Serve runs until a drain has ended. The first value on stop begins the drain,
+// and the second cuts it short. After an error the process must exit, since
+// ports that were bound stay so.
+func Serve(ctx context.Context, settings *config.Settings, version string, log *zap.Logger, stop <-chan os.Signal) error {
+	a := &app{settings: settings, version: version, log: log, started: time.Now(), journal: newJournal(log)}
+	watching := WatcherConfig(settings, log)
+	watching.Publish = a.publish
+	var err error
+	if a.watcher, err = sentinel.New(watching); err != nil {
+		return err
+	}
+	if err = a.openPorts(); err != nil {
+		return err
+	}
+	if err = a.openSites(ctx); err != nil {
+		return err
+	}
+	log.Info("started", zap.String("version", version), zap.Stringers("listen", a.ports[0].proxy.Addrs()), zap.Strings("sentinels", settings.Sentinels))
+
+	// These outlive the proxies: a failover during a drain is still followed.
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() { a.watcher.Run(ctx) })
+	for _, s := range a.sites {
+		running.Go(func() { s.serve(ctx, log) })
+	}
+	for _, watched := range settings.Secrets() {
+		running.Go(func() { watched.Watch(ctx, log) })
+	}
+	running.Go(func() {
+		if await(ctx, stop, nil) {
+			a.drain()
+			await(ctx, stop, time.After(settings.DrainTimeout))
+			cancel()
+		}
+	})
+	return a.runPorts(ctx, cancel)
+}
+
+// await reports whether a signal or the deadline came before ctx ended.
+func await(ctx context.Context, signal <-chan os.Signal, deadline <-chan time.Time) bool {
+	select {
+	case <-signal:
+	case <-deadline:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// WatcherConfig is the part of the settings that concerns Sentinel.
+func WatcherConfig(s *config.Settings, log *zap.Logger) sentinel.Config {
+	return sentinel.Config{
+		Sentinels: s.Sentinels, MasterName: s.MasterName, DNSServers: s.DNSServers,
+		SentinelAccess: sentinel.Access{Username: s.Sentinel.Username, Passwords: s.Sentinel.Password.Candidates},
+		NodeAccess:     sentinel.Access{Username: s.Redis.Username, Passwords: s.Redis.Password.Candidates},
+		HoldTimeout:    s.HoldTimeout, Fence: s.Fence, Log: log,
+	}
+}
+
+func (a *app) openPorts() error {
+	s := a.settings
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	share := shareDescriptors(limit.Cur, s.MaxConnections, 2)
+	if share.connections < s.MaxConnections {
+		a.log.Info("--max-connections is lowered to fit the open-files limit", zap.Int("max_connections", share.connections), zap.Uint64("open_files", limit.Cur))
+	}
+	loops := min(runtime.GOMAXPROCS(0), maxLoops)
+	common := proxy.Config{
+		Limit: proxy.NewLimit(share.connections), Loops: loops, Pipes: share.pipes,
+		HoldTimeout: s.HoldTimeout, IdleTimeout: s.IdleTimeout, Recheck: a.watcher.Recheck, Log: a.log,
+	}
+	master := common
+	master.Listen = s.Listen
+	p, err := proxy.New(master)
+	if err != nil {
+		return bindError("listen", err)
+	}
+	a.ports = append(a.ports, port{"master", p, masterRoute})
+	// With a processor to spare, the runtime leaves a loop its own while it waits in the kernel.
+	runtime.GOMAXPROCS(loops*len(a.ports) + 1)
+	return nil
+}
+
+func (a *app) runPorts(ctx context.Context, abort func()) error {
+	var running sync.WaitGroup
+	failures := make([]error, len(a.ports))
+	for i, p := range a.ports {
+		running.Go(func() {
+			if failures[i] = p.proxy.Run(ctx); failures[i] != nil {
+				abort()
+			}
+		})
+	}
+	running.Wait()
+	a.log.Info("stopped", zap.Bool("drained", ctx.Err() == nil))
+	return errors.Join(failures...)
+}
+
+func (a *app) drain() {
+	a.draining.Store(true)
+	a.log.Info("draining", zap.Int64("connections", a.ports[0].proxy.Stats().Open), zap.Duration("timeout", a.settings.DrainTimeout))
+	for _, p := range a.ports {
+		p.proxy.Drain()
+	}
+}
+
+func (a *app) publish(s *sentinel.Snapshot) {
+	for _, p := range a.ports {
+		p.proxy.SetRoute(p.route(s))
+	}
+	a.journal.note(s, a.ports[0].proxy.Stats(), time.Now())
+}
+
+func (a *app) report() *health.Report {
+	r := &health.Report{
+		Version: a.version, Started: a.started, Draining: a.draining.Load(),
+		Snapshot: a.watcher.Snapshot(), History: *a.journal.history.Load(),
+	}
+	for _, p := range a.ports {
+		r.Ports = append(r.Ports, health.Port{Name: p.name, Stats: p.proxy.Stats()})
+	}
+	return r
+}

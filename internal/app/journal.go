@@ -1,0 +1,133 @@
+package app
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/baton/baton/health"
+	"github.com/baton/baton/proxy"
+	"github.com/baton/baton/sentinel"
+)
+
+const (
+	recentFailovers = 20
+	// longHold is past any good planned failover, which is left to its one line.
+	longHold = 3 * time.Second
+	// movePatience is how long a failover's line waits for the last connection to be moved.
+	movePatience = 5 * time.Second
+)
+
+// outage is the time between two spells of serving.
+type outage struct {
+	began time.Time
+	why   string
+	// said is the worst state that has been logged.
+	said sentinel.State
+	// Once serving again: when, and whom.
+	ended    time.Time
+	to       sentinel.Node
+	lossless bool
+}
+
+// journal turns the run of snapshots into log lines and history. Only history
+// is read from other goroutines.
+type journal struct {
+	log     *zap.Logger
+	history atomic.Pointer[health.History]
+
+	// master was the last to be served, and before is the counts at that time.
+	master sentinel.Node
+	before proxy.Stats
+	outage *outage
+}
+
+func newJournal(log *zap.Logger) *journal {
+	j := &journal{log: log}
+	j.history.Store(&health.History{})
+	return j
+}
+
+// note takes each snapshot, with the master port's counts after it was routed.
+func (j *journal) note(s *sentinel.Snapshot, stats proxy.Stats, now time.Time) {
+	serving := s.State == sentinel.Serving
+	if o := j.outage; o != nil && !o.ended.IsZero() {
+		if serving && s.Master.ID == o.to.ID && stats.Moving && now.Sub(o.ended) < movePatience {
+			return
+		}
+		j.finish(stats)
+	}
+	if j.outage == nil && serving && s.Master.ID == j.master.ID {
+		j.before = stats
+		return
+	}
+	if j.outage == nil {
+		j.begin(s, now)
+	}
+	if !serving {
+		j.complain(s, now)
+		return
+	}
+	o := j.outage
+	o.ended, o.to, o.lossless = now, *s.Master, s.Inherits == j.master.ID || s.Master.RunID == j.master.RunID
+	if j.master.ID == "" || !stats.Moving {
+		j.finish(stats)
+	}
+}
+
+func (j *journal) begin(s *sentinel.Snapshot, now time.Time) {
+	j.outage = &outage{began: now, why: s.Reason}
+	if s.State == sentinel.Serving {
+		j.outage.why = "the master changed with no notice"
+	} else if j.master.ID != "" {
+		j.update(func(h *health.History) { h.Holds++ })
+	}
+}
+
+func (j *journal) complain(s *sentinel.Snapshot, now time.Time) {
+	const remedy = "run `baton check` with the same settings"
+	switch o := j.outage; {
+	case s.State == sentinel.Down && o.said != sentinel.Down:
+		j.log.Error("no master: clients get MASTERDOWN", zap.String("cause", s.Reason), zap.String("remedy", remedy))
+		o.said = s.State
+	case s.State == sentinel.Holding && o.said != sentinel.Holding && now.Sub(o.began) > longHold:
+		j.log.Warn("clients are being held", zap.String("cause", s.Reason), zap.String("remedy", "wait for Sentinel to replace the master, or "+remedy))
+		o.said = s.State
+	}
+}
+
+func (j *journal) finish(stats proxy.Stats) {
+	o, from := j.outage, j.master
+	held := o.ended.Sub(o.began).Round(time.Millisecond)
+	record := health.Failover{
+		At: o.began, From: from.Name, To: o.to.Name, Why: o.why, HoldSeconds: held.Seconds(),
+		Moved: stats.Moved - j.before.Moved, Closed: stats.Dropped - j.before.Dropped, Lossless: o.lossless,
+	}
+	j.outage, j.master, j.before = nil, o.to, stats
+	if from.ID == "" {
+		j.log.Info("serving", zap.String("master", o.to.Name))
+		return
+	}
+	changed := from.RunID != o.to.RunID
+	j.update(func(h *health.History) {
+		if h.Held += held; changed {
+			h.Failovers++
+			h.Recent = slices.Concat([]health.Failover{record}, h.Recent[:min(len(h.Recent), recentFailovers-1)])
+		}
+	})
+	counts := []zap.Field{zap.String("why", o.why), zap.Duration("hold", held), zap.Uint64("moved", record.Moved), zap.Uint64("closed", record.Closed)}
+	if !changed {
+		j.log.Info("serving the same master again", append([]zap.Field{zap.String("master", o.to.Name)}, counts...)...)
+		return
+	}
+	ends := []zap.Field{zap.String("from", from.Name), zap.String("to", o.to.Name)}
+	j.log.Info("failover", slices.Concat(ends, counts, []zap.Field{zap.Bool("lossless", o.lossless)})...)
+}
+
+func (j *journal) update(change func(*health.History)) {
+	history := *j.history.Load()
+	change(&history)
+	j.history.Store(&history)
+}

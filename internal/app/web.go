@@ -1,0 +1,93 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.uber.org/zap"
+
+	"github.com/baton/baton/health"
+	"github.com/baton/baton/metrics"
+)
+
+const (
+	httpTimeout = 10 * time.Second
+	// httpIdle outlasts the usual scrape intervals.
+	httpIdle       = 2 * time.Minute
+	maxHeaderBytes = 16 << 10
+	maxScrapes     = 8
+)
+
+// site is one HTTP listener.
+type site struct {
+	address  string
+	listener net.Listener
+	mux      *http.ServeMux
+}
+
+// openSites binds the health and metrics ports, which may be the same one.
+func (a *app) openSites(ctx context.Context) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.NewCollector(a.report), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// A compressor is a megabyte, which is more than it would save.
+	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: maxScrapes})
+
+	for _, address := range a.settings.HealthListen {
+		mux, err := a.muxAt(ctx, address)
+		if err != nil {
+			return bindError("health-listen", err)
+		}
+		health.Register(mux, a.report)
+	}
+	for _, address := range a.settings.MetricsListen {
+		mux, err := a.muxAt(ctx, address)
+		if err != nil {
+			return bindError("metrics-listen", err)
+		}
+		mux.Handle("GET /metrics", scrape)
+	}
+	return nil
+}
+
+func bindError(flag string, err error) error {
+	return fmt.Errorf("--%s: %w; stop what holds the port, or choose another address", flag, err)
+}
+
+func (a *app) muxAt(ctx context.Context, address string) (*http.ServeMux, error) {
+	if i := slices.IndexFunc(a.sites, func(s site) bool { return s.address == address }); i >= 0 {
+		return a.sites[i].mux, nil
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	s := site{address, listener, http.NewServeMux()}
+	a.sites = append(a.sites, s)
+	return s.mux, nil
+}
+
+func (s site) serve(ctx context.Context, log *zap.Logger) {
+	// The server retries a failed accept by itself, with a pause, and says so each time.
+	noise, _ := zap.NewStdLogAt(log, zap.DebugLevel)
+	server := &http.Server{
+		Handler: s.mux, ErrorLog: noise, MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: httpTimeout / 2, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpIdle,
+	}
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := server.Serve(s.listener); ctx.Err() == nil {
+			log.Error("an HTTP port has stopped", zap.Error(err), zap.String("remedy", "restart baton"))
+		}
+	})
+	<-ctx.Done()
+	_ = server.Close()
+	serving.Wait()
+}

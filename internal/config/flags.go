@@ -1,0 +1,112 @@
+// Package config turns flags and the environment into checked settings.
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// The kinds are the words that --help shows for a flag's value.
+const (
+	kindList     = "list"
+	kindAddress  = "address"
+	kindName     = "name"
+	kindFile     = "file"
+	kindDuration = "duration"
+	kindNumber   = "number"
+	kindSwitch   = "bool"
+)
+
+type flagSpec struct{ name, kind, fallback, usage string }
+
+func flagSpecs() []flagSpec {
+	return []flagSpec{
+		{"sentinel", kindList, "", "Sentinels as host[:26379], comma-separated or repeated; a name with many addresses is many Sentinels"},
+		{"master-name", kindName, "", "the Sentinel group to follow (default: the only one)"},
+		{"listen", kindAddress, ":6379", "where clients reach the master"},
+		{"health-listen", kindAddress, ":8888", "where /healthz, /readyz and /status are served, or off"},
+		{"metrics-listen", kindAddress, ":9101", "where /metrics is served, or off"},
+		{"username", kindName, "", "ACL user for baton's own checks of Redis; clients bring their own"},
+		{"password-file", kindFile, "", "password for those checks (default: $BATON_PASSWORD, else $AUTH)"},
+		{"sentinel-username", kindName, "", "ACL user for the Sentinels"},
+		{"sentinel-password-file", kindFile, "", "password for the Sentinels (default: $BATON_SENTINEL_PASSWORD, else $SENTINELAUTH)"},
+		{"dns-server", kindList, "", "DNS servers as host[:53] (default: those of /etc/resolv.conf)"},
+		{"hold-timeout", kindDuration, "30s", "how long clients wait for a master before they get -MASTERDOWN"},
+		{"fence", kindSwitch, "true", "pause writes on the old master during a failover"},
+		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},
+		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is a subscriber or is owed a reply"},
+		{"drain-timeout", kindDuration, "25s", "how long SIGTERM or SIGUSR1 waits for connections to come to rest"},
+		{"log-level", kindName, "info", "debug, info, warn or error"},
+		{"log-format", kindName, "", "console or json (default: console on a terminal, else json)"},
+	}
+}
+
+// rawValue keeps a flag as typed, so that flags and variables are checked by the same code.
+type rawValue struct{ kind, text string }
+
+func (v *rawValue) String() string { return v.text }
+func (v *rawValue) Type() string   { return v.kind }
+
+func (v *rawValue) Set(text string) error {
+	if v.kind == kindList && v.text != "" {
+		text = v.text + "," + text
+	}
+	v.text = text
+	return nil
+}
+
+// AddFlags defines every setting on flags.
+func AddFlags(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	for _, spec := range flagSpecs() {
+		flag := flags.VarPF(&rawValue{spec.kind, spec.fallback}, spec.name, "", spec.usage)
+		if spec.kind == kindSwitch {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+// Error is a wrong setting.
+type Error struct {
+	// Source is the flag, variable or file at fault.
+	Source, Cause, Remedy string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s: %s; %s", e.Source, e.Cause, e.Remedy) }
+
+// reader reads settings by their flag's name, and keeps the first error.
+type reader struct {
+	flags  *pflag.FlagSet
+	getenv func(string) string
+	err    error
+}
+
+func variable(name string) string {
+	return "BATON_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+// given reports whether a flag or its variable is set. An empty variable is not.
+func (r *reader) given(name string) bool {
+	return r.flags.Changed(name) || strings.TrimSpace(r.getenv(variable(name))) != ""
+}
+
+func (r *reader) fromEnvironment(name string) bool { return r.given(name) && !r.flags.Changed(name) }
+
+func (r *reader) text(name string) string {
+	if r.fromEnvironment(name) {
+		return strings.TrimSpace(r.getenv(variable(name)))
+	}
+	return strings.TrimSpace(r.flags.Lookup(name).Value.String())
+}
+
+func (r *reader) fail(name, cause, remedy string) {
+	source := "--" + name
+	if r.fromEnvironment(name) {
+		source += " (from " + variable(name) + ")"
+	}
+	if r.err == nil {
+		r.err = &Error{source, cause, remedy}
+	}
+}

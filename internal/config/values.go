@@ -1,0 +1,141 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/secret"
+)
+
+const (
+	off          = "off"
+	maxAddresses = 64
+)
+
+func (r *reader) reject(name, expected, remedy string) {
+	r.fail(name, fmt.Sprintf("%.80q is not %s", r.text(name), expected), remedy)
+}
+
+func (r *reader) addresses(name string, defaultPort uint16) []string {
+	var all []string
+	items := strings.FieldsFunc(r.text(name), func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+	if len(items) > maxAddresses {
+		r.fail(name, fmt.Sprintf("%d addresses are too many", len(items)), fmt.Sprintf("give at most %d", maxAddresses))
+		return nil
+	}
+	for _, item := range items {
+		a, err := address.Parse(item, defaultPort)
+		if _, notNumber := strconv.Atoi(a.Host); notNumber == nil {
+			err = fmt.Errorf("%q is a port without a host", a.Host)
+		}
+		if err != nil {
+			r.fail(name, err.Error(), fmt.Sprintf("write host, host:%d or [IPv6]:%[1]d, with commas between them", defaultPort))
+		}
+		all = append(all, a.String())
+	}
+	return all
+}
+
+// listen returns nothing for a port that is off.
+func (r *reader) listen(name string) []string {
+	text := r.text(name)
+	if text == "" || strings.EqualFold(text, off) {
+		return nil
+	}
+	if !strings.Contains(text, ":") {
+		text = ":" + text
+	}
+	host, port, err := net.SplitHostPort(text)
+	if host == "*" {
+		host = ""
+	}
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err == nil && host != "" {
+		_, err = address.New(host, "1")
+	}
+	if err != nil {
+		r.reject(name, "an address to listen on", "write :port, host:port or [IPv6]:port")
+	}
+	return []string{net.JoinHostPort(host, port)}
+}
+
+// duration returns zero for off.
+func (r *reader) duration(name string) time.Duration {
+	text := strings.ToLower(strings.Join(strings.Fields(r.text(name)), ""))
+	if text == off {
+		return 0
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		r.reject(name, "a duration", "write a number and a unit, such as 500ms, 30s or 5m")
+	}
+	return d
+}
+
+func (r *reader) count(name string) int {
+	n, err := strconv.ParseInt(r.text(name), 10, 32)
+	if err != nil || n < 1 {
+		r.reject(name, "a number from 1 to 2147483647", "write it in digits alone, such as 10000")
+	}
+	return int(n)
+}
+
+func (r *reader) enabled(name string) bool {
+	switch strings.ToLower(r.text(name)) {
+	case "true", "yes", "on", "1":
+		return true
+	case "false", "no", off, "0":
+	default:
+		r.reject(name, "true or false", "write --"+name+"=true or --"+name+"=false")
+	}
+	return false
+}
+
+func (r *reader) oneOf(name string, choices ...string) string {
+	text := strings.ToLower(r.text(name))
+	if text != "" && !slices.Contains(choices, text) {
+		r.reject(name, "known", "choose one of "+strings.Join(choices, ", "))
+	}
+	return text
+}
+
+// word is a name that Redis or Sentinel would accept, so one without spaces.
+func (r *reader) word(name string) string {
+	if strings.ContainsFunc(r.text(name), unicode.IsSpace) {
+		r.fail(name, "it holds a space", "give one name")
+	}
+	return r.text(name)
+}
+
+// Login is a user and its password.
+type Login struct {
+	Username string
+	Password *secret.Password
+}
+
+// login reads the flags prefix+username and prefix+password-file. With no file,
+// the password is the variable beside them, else fallback.
+func (r *reader) login(prefix, fallback string) Login {
+	fileFlag, passwordVariable := prefix+"password-file", variable(prefix+"password")
+	l := Login{Username: r.word(prefix + "username"), Password: secret.FixedPassword(cmp.Or(r.getenv(passwordVariable), fallback))}
+	if path := r.text(fileFlag); path != "" {
+		var err error
+		if l.Password, err = secret.LoadPassword(path); err != nil {
+			r.fail(fileFlag, err.Error(), "name a readable file that holds the password alone")
+			return l
+		}
+	}
+	if l.Username != "" && len(l.Password.Candidates()) == 0 {
+		r.fail(prefix+"username", "the user has no password", "set --"+fileFlag+" or "+passwordVariable)
+	}
+	return l
+}

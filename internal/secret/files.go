@@ -1,0 +1,101 @@
+// Package secret keeps passwords and certificates in step with their files.
+package secret
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// Files are polled, because Kubernetes replaces them by swapping a symbolic link
+// two folders up, which no watch on the file sees.
+const pollInterval = time.Second
+
+// Watched is something that follows its files until ctx ends.
+type Watched interface {
+	Watch(ctx context.Context, log *zap.Logger)
+}
+
+// files is a value parsed from the contents of some files.
+type files[T any] struct {
+	paths []string
+	limit int64
+	// parse gets the value in force, which is nil the first time.
+	parse func(contents [][]byte, old *T) (*T, error)
+	value atomic.Pointer[T]
+	// contents is what value was parsed from.
+	contents [][]byte
+}
+
+// load reports whether the value changed. On an error it has not.
+func (f *files[T]) load() (bool, error) {
+	contents := make([][]byte, len(f.paths))
+	for i, path := range f.paths {
+		var err error
+		if contents[i], err = ReadFile(path, f.limit); err != nil {
+			return false, err
+		}
+	}
+	if slices.EqualFunc(contents, f.contents, bytes.Equal) {
+		return false, nil
+	}
+	value, err := f.parse(contents, f.value.Load())
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", f.paths[0], err)
+	}
+	f.contents = contents
+	f.value.Store(value)
+	return true, nil
+}
+
+// Watch follows the files. A bad one leaves the old value in force.
+func (f *files[T]) Watch(ctx context.Context, log *zap.Logger) {
+	if len(f.paths) == 0 {
+		return
+	}
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for complaint := ""; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		changed, err := f.load()
+		switch {
+		case err != nil && err.Error() != complaint:
+			complaint = err.Error()
+			log.Warn("a changed file is unusable, and the old contents stay in force", zap.Error(err), zap.String("remedy", "correct the file; no restart is needed"))
+		case err == nil && (changed || complaint != ""):
+			complaint = ""
+			log.Info("reloaded", zap.Strings("files", f.paths))
+		}
+	}
+}
+
+// ReadFile is os.ReadFile that stops at limit bytes, and drops the byte order mark that Windows editors add.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, limit+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case int64(len(content)) > limit:
+		return nil, fmt.Errorf("%s is larger than the limit of %d KiB", path, limit>>10)
+	case bytes.HasPrefix(content, []byte("\xff\xfe")) || bytes.HasPrefix(content, []byte("\xfe\xff")):
+		return nil, errors.New(path + " is UTF-16; save it as UTF-8")
+	}
+	return bytes.TrimPrefix(content, []byte("\xef\xbb\xbf")), nil
+}
