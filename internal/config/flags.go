@@ -32,7 +32,7 @@ func flagSpecs() []flagSpec {
 		{"password-file", kindFile, "", "password for those checks (default: $BATON_PASSWORD, else $AUTH)"},
 		{"sentinel-username", kindName, "", "ACL user for the Sentinels"},
 		{"sentinel-password-file", kindFile, "", "password for the Sentinels (default: $BATON_SENTINEL_PASSWORD, else $SENTINELAUTH)"},
-		{"dns-server", kindList, "", "DNS servers as host[:53] (default: those of /etc/resolv.conf)"},
+		{"dns-server", kindList, "", "DNS servers as IP[:53] (default: those of /etc/resolv.conf)"},
 		{"hold-timeout", kindDuration, "30s", "how long clients wait for a master before they get -MASTERDOWN"},
 		{"fence", kindSwitch, "true", "pause writes on the old master during a failover"},
 		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},

@@ -35,7 +35,7 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 		MasterName:     r.word("master-name"),
 		Redis:          r.login("", getenv("AUTH")),
 		Sentinel:       r.login("sentinel-", getenv("SENTINELAUTH")),
-		DNSServers:     r.addresses("dns-server", 53),
+		DNSServers:     r.dnsServers("dns-server"),
 		Listen:         r.listen("listen"),
 		HealthListen:   r.listen("health-listen"),
 		MetricsListen:  r.listen("metrics-listen"),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,6 +42,19 @@ func (r *reader) addresses(name string, defaultPort uint16) []string {
 		all = append(all, a.String())
 	}
 	return all
+}
+
+// dnsServers are IP addresses, since there is nobody to ask for their names.
+func (r *reader) dnsServers(name string) []string {
+	servers := r.addresses(name, 53)
+	for i, server := range servers {
+		if port, local := strings.CutPrefix(server, "localhost:"); local {
+			servers[i] = "127.0.0.1:" + port
+		} else if _, err := netip.ParseAddrPort(server); err != nil {
+			r.fail(name, fmt.Sprintf("%q is a name, which needs DNS itself", server), "give the server's IP address")
+		}
+	}
+	return servers
 }
 
 // listen returns nothing for a port that is off.

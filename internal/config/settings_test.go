@@ -1,0 +1,90 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+type environment map[string]string
+
+func load(t *testing.T, env environment, arguments ...string) (*Settings, error) {
+	t.Helper()
+	flags := pflag.NewFlagSet("baton", pflag.ContinueOnError)
+	AddFlags(flags)
+	if err := flags.Parse(arguments); err != nil {
+		t.Fatal(err)
+	}
+	return Load(flags, func(name string) string { return env[name] })
+}
+
+func mustLoad(t *testing.T, env environment, arguments ...string) *Settings {
+	t.Helper()
+	s, err := load(t, env, arguments...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func writeFile(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestAddressListsAsPeopleTypeThem(t *testing.T) {
+	s := mustLoad(t, nil, "--sentinel", " A.example , b:1,\t[::1]:2 ::ffff:127.0.0.1,", "--sentinel", "0:0::1\r\n[::1]")
+	want := []string{"a.example:26379", "b:1", "[::1]:2", "127.0.0.1:26379", "[::1]:26379", "[::1]:26379"}
+	if !slices.Equal(s.Sentinels, want) {
+		t.Errorf("got %q", s.Sentinels)
+	}
+}
+
+func TestFlagsBeatTheEnvironment(t *testing.T) {
+	s := mustLoad(t, environment{
+		"BATON_SENTINEL": "env", "BATON_HOLD_TIMEOUT": " 5S\n", "BATON_FENCE": "No", "BATON_LISTEN": "7000", "BATON_DRAIN_TIMEOUT": "",
+		"BATON_PORT": "tcp://127.0.0.1:6379", "BATON_METRICS_LISTEN": "OFF", "BATON_PASSWORD": "first", "AUTH": "second", "SENTINELAUTH": "third\n",
+	}, "--sentinel=flag")
+	if !slices.Equal(s.Sentinels, []string{"flag:26379"}) || s.HoldTimeout != 5*time.Second || s.Fence || s.Listen[0] != ":7000" ||
+		s.DrainTimeout != 25*time.Second || s.MetricsListen != nil || s.Redis.Password.Candidates()[0] != "first" || s.Sentinel.Password.Candidates()[0] != "third" {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestPasswordFilesAsPeopleSaveThem(t *testing.T) {
+	const password = ` p"a$s w#rd `
+	for _, content := range []string{password, password + "\n", password + "\r\n", "\xef\xbb\xbf" + password + "\r\n"} {
+		s := mustLoad(t, environment{"AUTH": "other"}, "--sentinel=s", "--password-file", writeFile(t, content))
+		if got := s.Redis.Password.Candidates(); !slices.Equal(got, []string{password}) {
+			t.Errorf("%q: got %q", content, got)
+		}
+	}
+}
+
+func TestWrongSettingsNameTheirFlag(t *testing.T) {
+	for _, argument := range []string{
+		"--sentinel=a:0", "--sentinel=a:99999", "--sentinel=a:", "--sentinel=a: 26379", "--sentinel=a;b", "--sentinel=redis://u:hunter2@a",
+		"--sentinel=" + strings.Repeat("a,", 65), "--dns-server=name", "--listen=off", "--listen=a b:1", "--listen=:8888", "--health-listen=:http",
+		"--hold-timeout=30", "--hold-timeout=0", "--idle-timeout=-1s", "--fence=maybe", "--max-connections=0", "--max-connections=1e4",
+		"--log-level=loud", "--log-format=xml", "--master-name=a b", "--username=alone", "--password-file=/absent", "--password-file=/dev/zero",
+		"--sentinel-password-file=" + writeFile(t, "\n"), "--password-file=" + writeFile(t, "\xff\xfep\x00"),
+	} {
+		flag, _, _ := strings.Cut(argument, "=")
+		_, err := load(t, nil, "--sentinel=s", argument)
+		if err == nil || !strings.HasPrefix(err.Error(), flag+": ") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v", argument, err)
+		}
+	}
+	if _, err := load(t, environment{"BATON_FENCE": "x"}, "--sentinel=s"); err == nil || !strings.Contains(err.Error(), "BATON_FENCE") {
+		t.Errorf("got %v", err)
+	}
+}
