@@ -41,6 +41,7 @@ type ClusterOptions struct {
 	FailoverTimeout time.Duration
 
 	RedisConfig, SentinelConfig []string // further lines of each file
+	CPUs                        []int
 }
 
 // Cluster is a master, its replicas and their Sentinels.
@@ -129,7 +130,7 @@ func (c *Cluster) startNodes() {
 		if c.options.ArgoCD {
 			config = append(config, "min-replicas-to-write 1", "min-replicas-max-lag 5")
 		}
-		node.start(c.t, Command{Name: "redis " + node.Addr, Path: path}, append(config, c.options.RedisConfig...))
+		node.start(c.t, Command{Name: "redis " + node.Addr, Path: path, CPUs: c.options.CPUs}, append(config, c.options.RedisConfig...))
 		node.waitAnswering()
 	}
 	Eventually(c.t, patience, func() error { return checkReplication(master, c.Nodes[1:]) })
@@ -148,7 +149,8 @@ func (c *Cluster) startSentinels() {
 	c.t.Helper()
 	path := c.options.Flavor.Program(c.t, "redis-server")
 	for _, s := range c.Sentinels {
-		s.start(c.t, Command{Name: "sentinel " + s.Addr, Path: path, Args: []string{"--sentinel"}}, c.sentinelConfig(s))
+		command := Command{Name: "sentinel " + s.Addr, Path: path, Args: []string{"--sentinel"}, CPUs: c.options.CPUs}
+		s.start(c.t, command, c.sentinelConfig(s))
 	}
 	for _, s := range c.Sentinels {
 		s.waitAnswering()

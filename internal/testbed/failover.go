@@ -71,8 +71,8 @@ func (c *Cluster) StartFailover(args ...string) *Server {
 }
 
 // WaitSettled waits until the live nodes are one master and its online replicas,
-// and each live Sentinel knows it and could lead a failover. That takes 10 to 20 s
-// after a planned failover, and 30 s after a Sentinel was frozen for 2 s (TILT).
+// and each live Sentinel knows it and could lead a failover. That can take half
+// a minute after a failover, or after a Sentinel was frozen for 2 s (TILT).
 func (c *Cluster) WaitSettled() {
 	c.t.Helper()
 	Eventually(c.t, patience, func() error {

@@ -1,0 +1,34 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+
+# Most tests wait on Sentinel's timers, so many more can run than there are cores.
+PARALLEL ?= 12
+PACKAGES ?= ./...
+
+.PHONY: build test lint demo bench clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/baton ./cmd/baton
+
+# -count=1, because Go's test cache knows nothing of the programs that tests run.
+test:
+	@scripts/install-tool redis haproxy
+	go test -race -count=1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS) $(PACKAGES)
+
+lint:
+	@scripts/install-tool golangci-lint
+	.tools/golangci-lint/bin/golangci-lint run ./...
+
+# Built and then run, because go run would not pass SIGTERM on.
+demo: build
+	@scripts/install-tool redis
+	@go build -o bin/demo ./test/demo
+	@BATON_BINARY=bin/baton exec bin/demo
+
+# For example: make bench HAPROXY=/path/to/haproxy BENCHFLAGS='-rounds 9 -loads small,1m'
+bench: build
+	@scripts/install-tool redis $(if $(HAPROXY),,haproxy)
+	@go build -o bin/bench ./test/bench
+	@BATON_BINARY=bin/baton exec bin/bench $(BENCHFLAGS)
+
+clean:
+	rm -rf bin dist .tools

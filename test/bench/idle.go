@@ -1,0 +1,24 @@
+package main
+
+import "github.com/baton/baton/internal/testbed"
+
+// idleConnections is enough to drown the steps in which an allocator grows, and
+// within HAProxy's maxconn.
+const idleConnections = 4000
+
+func measureIdle(b *bench) []row {
+	titles := []string{"Anonymous MiB, no clients", "Anonymous KiB an idle connection", "Descriptors an idle connection"}
+	return b.compare(titles, func(p proxy) []float64 {
+		memory, descriptors := p.RssAnon(), p.Descriptors()
+		for range idleConnections {
+			conn := testbed.Dial(b.t, p.addr)
+			defer conn.Close()
+			conn.Must("PING") // The reply shows that the leg to Redis is open too.
+		}
+		return []float64{
+			float64(memory) / (1 << 20),
+			float64(p.RssAnon()-memory) / (1 << 10) / idleConnections,
+			float64(p.Descriptors()-descriptors) / idleConnections,
+		}
+	})
+}
