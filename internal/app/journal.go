@@ -38,10 +38,12 @@ type journal struct {
 	log     *zap.Logger
 	history atomic.Pointer[health.History]
 
-	// master was the last to be served, and before is the counts at that time.
+	// master was the last to be served.
 	master sentinel.Node
-	before proxy.Stats
-	outage *outage
+	// checked is the counts when its latest check came in, and before those of the
+	// check before. A crash closes clients sooner than any check can tell of it.
+	before, checked proxy.Stats
+	outage          *outage
 }
 
 func newJournal(log *zap.Logger) *journal {
@@ -60,7 +62,9 @@ func (j *journal) note(s *sentinel.Snapshot, stats proxy.Stats, now time.Time) {
 		j.finish(stats)
 	}
 	if j.outage == nil && serving && s.Master.ID == j.master.ID {
-		j.before = stats
+		if s.Master.CheckedAt.After(j.master.CheckedAt) {
+			j.master, j.before, j.checked = *s.Master, j.checked, stats
+		}
 		return
 	}
 	if j.outage == nil {
@@ -105,7 +109,7 @@ func (j *journal) finish(stats proxy.Stats) {
 		At: o.began, From: from.Name, To: o.to.Name, Why: o.why, HoldSeconds: held.Seconds(),
 		Moved: stats.Moved - j.before.Moved, Closed: stats.Dropped - j.before.Dropped, Lossless: o.lossless,
 	}
-	j.outage, j.master, j.before = nil, o.to, stats
+	j.outage, j.master, j.before, j.checked = nil, o.to, stats, stats
 	if from.ID == "" {
 		j.log.Info("serving", zap.String("master", o.to.Name))
 		return

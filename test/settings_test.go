@@ -1,0 +1,88 @@
+package test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/baton/baton/internal/testbed"
+)
+
+func TestAWrongSettingExitsWith2(t *testing.T) {
+	t.Parallel()
+	for arguments, want := range map[string]string{
+		"--listen=127.0.0.1:0":                        "--sentinel: no Sentinel is given; write",
+		"--sentinel=127.0.0.1:x":                      `--sentinel: "x" is not a port`,
+		"--sentinel=127.0.0.1:1 --hold-timeout=3":     "such as 500ms",
+		"--sentinel=127.0.0.1:1 --password=hunter2":   "unknown flag: --password; see baton --help",
+		"--sentinel=127.0.0.1:1 -ahunter2":            "unknown shorthand flag",
+		"--sentinel=127.0.0.1:1 --fence hunter2":      "--fence=false",
+		"--sentinel=127.0.0.1:1 --password-file=/n/o": "--password-file: open /n/o",
+	} {
+		code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: words(arguments)})
+		if code != 2 || !strings.Contains(output, want) || strings.Contains(output, "hunter2") {
+			t.Errorf("%s: exit %d, %q; want 2 and %q", arguments, code, output, want)
+		}
+	}
+}
+
+func TestAPortInUseExitsWith1(t *testing.T) {
+	t.Parallel()
+	taken := testbed.StartRelay(t, testbed.FreeAddr(t)).Addr
+	code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: []string{"--sentinel", taken, "--listen", taken}})
+	if contains(t, output, "--listen", "address already in use"); code != 1 {
+		t.Errorf("exit %d", code)
+	}
+}
+
+func expectNoSecret(t *testing.T, b *testbed.Baton, secret string) {
+	t.Helper()
+	shown := b.Log()
+	for _, path := range []string{"/readyz", "/status", "/metrics", "/stats"} {
+		_, body := b.Get(path)
+		shown += body
+	}
+	if strings.Contains(shown, secret) {
+		t.Errorf("a secret is shown:\n%s", shown)
+	}
+}
+
+func TestWrongPasswordsAndGroupsAreSaidInThoseWords(t *testing.T) {
+	t.Parallel()
+	options := single()
+	options.Password, options.SentinelPassword = "hunter2-redis", "hunter2-sentinel"
+	cluster := testbed.StartCluster(t, options)
+	for environment, want := range map[string]string{
+		"AUTH=hunter2-redis":                                "wrong password: it requires one",
+		"AUTH=hunter2-redis SENTINELAUTH=hunter2-x":         cluster.Sentinels[0].Addr + ": wrong password",
+		"AUTH=hunter2-x SENTINELAUTH=hunter2-sentinel":      cluster.Nodes[0].Addr + " cannot be verified: wrong password",
+		"SENTINELAUTH=hunter2-sentinel BATON_MASTER_NAME=x": `wrong group name: it does not monitor "x"; it has ["mymaster"]`,
+	} {
+		b := testbed.StartBaton(t, testbed.BatonOptions{Args: []string{"--sentinel", cluster.Sentinels[0].Addr, "--log-level=debug"}, Env: words(environment)})
+		waitUnready(t, b, want)
+		b.WaitLog("wrong ")
+		expectNoSecret(t, b, "hunter2")
+		if code := b.Stop(); code != 0 {
+			t.Errorf("exit %d", code)
+		}
+	}
+}
+
+func TestAnyPasswordBytesFilesAndSpacedListsWork(t *testing.T) {
+	t.Parallel()
+	const password = "hunter2 \"'\\$#&|/%s\t\xff"
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Nodes: 1, Password: password, SentinelPassword: password + "s"})
+	b := ready(startWith(t, "--sentinel", " "+strings.Join(cluster.SentinelAddrs(), " , "),
+		"--password-file", testbed.WriteFile(t, "redis", password+"\r\n"), "--sentinel-password-file", testbed.WriteFile(t, "sentinel", password+"s\n")))
+	c := b.Dial()
+	expect(t, c, "GET k", "NOAUTH")
+	c.Must("AUTH", password)
+	waitMetric(t, b, 3, "baton_sentinel_subscribed")
+	expectNoSecret(t, b, "hunter2")
+}
+
+func TestSeveralGroupsAreListed(t *testing.T) {
+	cluster, running := start(t, single())
+	cluster.Sentinels[0].Dial().Must("SENTINEL", "MONITOR", "other", "127.0.0.1", portOf(testbed.FreeAddr(t)), "1")
+	waitUnready(t, startWith(t, "--sentinel", cluster.Sentinels[0].Addr), `["mymaster" "other"]`)
+	expectOn(t, running.Dial(), cluster.Nodes[0])
+}
