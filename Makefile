@@ -4,15 +4,21 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PARALLEL ?= 12
 PACKAGES ?= ./...
 
-.PHONY: build test lint demo bench clean
+.PHONY: build test handover lint demo bench chaos clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/baton ./cmd/baton
 
 # -count=1, because Go's test cache knows nothing of the programs that tests run.
+# -p 1, because the handover tests need a machine with CPU to spare.
 test:
-	@scripts/install-tool redis haproxy
-	go test -race -count=1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS) $(PACKAGES)
+	@scripts/install-tool redis haproxy redis7 redis8 valkey9
+	go test -race -count=1 -p 1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS) $(PACKAGES)
+
+# The handover tests with twenty failovers each, in place of one. It takes about an hour.
+handover:
+	@scripts/install-tool redis7 redis8 valkey9
+	FAILOVERS=20 go test -count=1 -timeout 2h -v -run 'PlannedFailoverLosesNothing|HearsLate' ./test
 
 lint:
 	@scripts/install-tool golangci-lint
@@ -29,6 +35,12 @@ bench: build
 	@scripts/install-tool redis $(if $(HAPROXY),,haproxy)
 	@go build -o bin/bench ./test/bench
 	@BATON_BINARY=bin/baton exec bin/bench $(BENCHFLAGS)
+
+# For example: make chaos CHAOSFLAGS='-seed 7 -faults 40 -parallel 4 -proxy haproxy'
+chaos: build
+	@scripts/install-tool redis $(if $(findstring haproxy,$(CHAOSFLAGS)),haproxy)
+	@go build -o bin/chaos ./test/chaos
+	@BATON_BINARY=bin/baton exec bin/chaos $(CHAOSFLAGS)
 
 clean:
 	rm -rf bin dist .tools

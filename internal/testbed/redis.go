@@ -118,7 +118,7 @@ func (s *Server) Dial() *Conn {
 // Info returns one field of INFO, or "" if there is no such field.
 func (s *Server) Info(name string) string {
 	s.t.Helper()
-	info, err := s.client.Info(context.Background()).Result()
+	info, err := s.client.Info(context.Background(), "all").Result()
 	must(s.t, err)
 	return field(info, name)
 }

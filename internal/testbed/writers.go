@@ -1,0 +1,201 @@
+package testbed
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	ledgerKey     = "ledger"
+	writeInterval = 5 * time.Millisecond
+	// largePause is the wait in the middle of a large value, which leaves one under way most of the time.
+	largePause = 15 * time.Millisecond
+	// storeLarge keeps the large value apart, so that the ledger stays small.
+	storeLarge = "redis.call('set', 'large', ARGV[2]) return redis.call('rpush', KEYS[1], ARGV[1])"
+)
+
+// Writer describes a client that appends unique values to one list. It never
+// sends a value twice. It reconnects after EOF or READONLY, as client libraries do.
+type Writer struct {
+	Addr     string
+	Password string
+	// Pipeline is how many values it sends before it reads; the default is 1.
+	Pipeline int
+	// Large, if set, is the size of a value that goes with each.
+	Large int
+}
+
+// Outcome is what some writers saw, held against what the master has.
+type Outcome struct {
+	Acknowledged, Lost, Doubled int
+	// Errors counts error replies, values without a reply and failed connects.
+	Errors     int
+	Reconnects int
+	// Pause is the longest that a writer went between two writes that lasted.
+	Pause time.Duration
+}
+
+type acknowledgement struct {
+	value string
+	at    time.Time
+}
+
+type writerRun struct {
+	Writer
+	conn               *Conn
+	acknowledged       []acknowledgement
+	errors, reconnects int
+	progress           atomic.Int64
+}
+
+// Writers is a running set of them.
+type Writers struct {
+	t       TB
+	runs    []*writerRun
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// StartWriters starts them, and waits until each has written.
+func StartWriters(t TB, writers ...Writer) *Writers {
+	t.Helper()
+	ctx, stop := context.WithCancel(context.Background())
+	t.Cleanup(stop)
+	w := &Writers{t: t, stop: stop}
+	for id, writer := range writers {
+		run := &writerRun{Writer: writer}
+		must(t, run.connect(t))
+		w.runs = append(w.runs, run)
+		w.running.Go(func() { run.write(ctx, t, id) })
+	}
+	w.WaitProgress(5)
+	return w
+}
+
+// WaitProgress waits until each writer has had n more writes acknowledged.
+func (w *Writers) WaitProgress(n int64) {
+	w.t.Helper()
+	var before []int64
+	for _, run := range w.runs {
+		before = append(before, run.progress.Load())
+	}
+	Eventually(w.t, patience, func() error {
+		for i, run := range w.runs {
+			if run.progress.Load() < before[i]+n {
+				return fmt.Errorf("writer %d makes no progress", i)
+			}
+		}
+		return nil
+	})
+}
+
+// Stop ends the writers, reads their list from master, and deletes it.
+func (w *Writers) Stop(master *Server) Outcome {
+	w.t.Helper()
+	w.stop()
+	w.running.Wait()
+	direct := master.Dial()
+	defer direct.Close()
+	stored := direct.Must("LRANGE", ledgerKey, "0", "-1").Elems
+	direct.Must("DEL", ledgerKey)
+	kept := map[string]bool{}
+	for _, value := range stored {
+		kept[value.Text] = true
+	}
+	outcome := Outcome{Doubled: len(stored) - len(kept)}
+	for _, run := range w.runs {
+		outcome.Acknowledged += len(run.acknowledged)
+		outcome.Errors += run.errors
+		outcome.Reconnects += run.reconnects
+		last := run.acknowledged[0].at
+		for _, a := range run.acknowledged {
+			if !kept[a.value] {
+				outcome.Lost++
+				continue
+			}
+			outcome.Pause, last = max(outcome.Pause, a.at.Sub(last)), a.at
+		}
+	}
+	return outcome
+}
+
+func (r *writerRun) connect(t TB) error {
+	conn, err := TryDial(t, r.Addr)
+	if err != nil {
+		return err
+	}
+	if r.Password != "" {
+		if _, err := conn.Do("AUTH", r.Password); err != nil {
+			conn.Close()
+			return err
+		}
+	}
+	r.conn = conn
+	return nil
+}
+
+func (r *writerRun) write(ctx context.Context, t TB, id int) {
+	pace := time.NewTicker(writeInterval)
+	defer pace.Stop()
+	large := strings.Repeat("x", r.Large)
+	for round := 0; ctx.Err() == nil; round++ {
+		<-pace.C
+		if r.conn == nil {
+			if r.connect(t) != nil {
+				r.errors++
+				continue
+			}
+			r.reconnects++
+		}
+		values := make([]string, max(r.Pipeline, 1))
+		for i := range values {
+			values[i] = fmt.Sprintf("%d-%d-%d", id, round, i)
+		}
+		if !r.exchange(values, large) {
+			r.conn.Close()
+			r.conn = nil
+		}
+	}
+	if r.conn != nil {
+		r.conn.Close()
+	}
+}
+
+// exchange reports whether the connection is still of use.
+func (r *writerRun) exchange(values []string, large string) bool {
+	var requests string
+	for _, value := range values {
+		if large == "" {
+			requests += Encode("RPUSH", ledgerKey, value)
+		} else {
+			requests += Encode("EVAL", storeLarge, "1", ledgerKey, value, large)
+		}
+	}
+	// A failure to send shows when the reply is read.
+	if half := len(requests) / 2; large != "" {
+		_ = r.conn.SendRaw(requests[:half])
+		time.Sleep(largePause)
+		requests = requests[half:]
+	}
+	_ = r.conn.SendRaw(requests)
+	usable := true
+	for i, value := range values {
+		reply, err := r.conn.Receive()
+		switch {
+		case err != nil:
+			r.errors += len(values) - i
+			return false
+		case reply.Err() != nil:
+			r.errors++
+			usable = usable && !strings.HasPrefix(reply.Text, "READONLY")
+		default:
+			r.acknowledged = append(r.acknowledged, acknowledgement{value, time.Now()})
+			r.progress.Add(1)
+		}
+	}
+	return usable
+}

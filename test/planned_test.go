@@ -1,0 +1,148 @@
+package test
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/baton/baton/internal/testbed"
+)
+
+const password = "hunter2"
+
+func argoCD(flavor testbed.Flavor) testbed.ClusterOptions {
+	return testbed.ClusterOptions{Flavor: flavor, ArgoCD: true, Password: password, DownAfter: 10 * time.Second}
+}
+
+// failovers is how many each handover test makes. `make handover` raises it.
+func failovers(t *testing.T) int {
+	n, err := strconv.Atoi(cmp.Or(os.Getenv("FAILOVERS"), "1"))
+	check(t, err)
+	return n
+}
+
+// plainBaton is the static build. A handover is a race against Sentinel, which gives 100 ms.
+func plainBaton(t *testing.T, cluster *testbed.Cluster, args ...string) *testbed.Baton {
+	options := cluster.BatonOptions(args...)
+	options.Plain = true
+	b := ready(testbed.StartBaton(t, options))
+	waitMetric(t, b, float64(len(cluster.Sentinels)), "baton_sentinel_subscribed")
+	return b
+}
+
+// handOver makes planned failovers under writers, and adds up what they saw.
+func handOver(t *testing.T, cluster *testbed.Cluster, writers []testbed.Writer, mode ...string) testbed.Outcome {
+	var total testbed.Outcome
+	var pauses []time.Duration
+	for range failovers(t) {
+		cluster.WaitSettled()
+		old, running := cluster.Master(), testbed.StartWriters(t, writers...)
+		cluster.StartFailover(mode...)
+		master := cluster.WaitNewMaster(old)
+		running.WaitProgress(5)
+		seen := running.Stop(master)
+		total.Acknowledged += seen.Acknowledged
+		total.Lost += seen.Lost
+		total.Doubled += seen.Doubled
+		total.Errors += seen.Errors
+		total.Reconnects += seen.Reconnects
+		pauses = append(pauses, seen.Pause)
+	}
+	slices.Sort(pauses)
+	total.Pause = pauses[len(pauses)/2]
+	t.Logf("%d failovers: %+v (the pause is the median; the longest was %v)", len(pauses), total, slices.Max(pauses))
+	return total
+}
+
+func mixedWriters(proxies ...*testbed.Baton) []testbed.Writer {
+	writers := []testbed.Writer{{}, {}, {}, {}, {}, {Pipeline: 16}, {Pipeline: 16}, {Large: 1 << 20}}
+	for i := range writers {
+		writers[i].Addr, writers[i].Password = proxies[i%len(proxies)].Addr, password
+	}
+	return writers
+}
+
+func expectFlawless(t *testing.T, seen testbed.Outcome) {
+	t.Helper()
+	if seen.Lost+seen.Doubled+seen.Errors+seen.Reconnects > 0 {
+		t.Errorf("the writers saw %+v", seen)
+	}
+}
+
+// The tests in this file do not run beside others: on a machine with no CPU to
+// spare, baton can hear of a failover too late to save it.
+
+func TestPlannedFailoverLosesNothing(t *testing.T) {
+	for _, c := range []struct {
+		flavor testbed.Flavor
+		mode   []string
+	}{{testbed.Redis7, nil}, {testbed.Redis8, nil}, {testbed.Valkey9, nil}, {testbed.Valkey9, []string{"COORDINATED"}}} {
+		for _, count := range []int{1, 3} {
+			t.Run(fmt.Sprint(c.flavor, c.mode, " with ", count), func(t *testing.T) {
+				cluster := testbed.StartCluster(t, argoCD(c.flavor))
+				var proxies []*testbed.Baton
+				for range count {
+					proxies = append(proxies, plainBaton(t, cluster))
+				}
+				expectFlawless(t, handOver(t, cluster, mixedWriters(proxies...), c.mode...))
+			})
+		}
+	}
+}
+
+// startBehindRelays starts a baton whose links to the Sentinels can be disturbed.
+func startBehindRelays(t *testing.T, cluster *testbed.Cluster, args ...string) (*testbed.Baton, []*testbed.Relay) {
+	var relays []*testbed.Relay
+	for _, s := range cluster.Sentinels {
+		relays = append(relays, testbed.StartRelay(t, s.Addr))
+		args = append(args, "--sentinel", relays[len(relays)-1].Addr)
+	}
+	b := ready(testbed.StartBaton(t, testbed.BatonOptions{Args: args, Env: []string{"AUTH=" + password}, Plain: true}))
+	waitMetric(t, b, 3, "baton_sentinel_subscribed")
+	return b, relays
+}
+
+func TestAProxyThatHearsLateLosesNothing(t *testing.T) {
+	cluster := testbed.StartCluster(t, argoCD(testbed.Redis8))
+	late, relays := startBehindRelays(t, cluster)
+	for _, relay := range relays {
+		relay.Delay(50 * time.Millisecond)
+	}
+	// Whether its clients keep their connections is a matter of milliseconds, and only logged.
+	if seen := handOver(t, cluster, mixedWriters(late, plainBaton(t, cluster), plainBaton(t, cluster))); seen.Lost+seen.Doubled > 0 {
+		t.Errorf("the writers saw %+v", seen)
+	}
+}
+
+func TestACommandCaughtByAnotherFenceIsNeverAcknowledged(t *testing.T) {
+	options := argoCD("")
+	options.ArgoCD = false // so that the old master would take the write
+	cluster := testbed.StartCluster(t, options)
+	plainBaton(t, cluster)
+	unaware, relays := startBehindRelays(t, cluster)
+	relays[0].Cut() // the leader's
+	writers := testbed.StartWriters(t, mixedWriters(unaware)[:6]...)
+	master := cluster.Failover()
+	writers.WaitProgress(5)
+	if seen := writers.Stop(master); seen.Lost+seen.Doubled > 0 || seen.Reconnects != 6 {
+		t.Errorf("the writers saw %+v; want each closed once and nothing lost", seen)
+	}
+}
+
+func TestWaitStillWorksAfterALosslessHandover(t *testing.T) {
+	cluster := testbed.StartCluster(t, argoCD(""))
+	b := plainBaton(t, cluster)
+	c := client(t, b, "AUTH "+password, "SET k v")
+	waitMaster(t, b, cluster.Failover())
+	waitMetric(t, b, 1, "baton_failovers_total")
+	// A replication PING may pass between the promotion and the fence, and then baton cannot tell.
+	if send(t, c, "WAIT 1 0"); status(t, b).Failovers[0].Lossless {
+		expectReply(t, c, "1")
+	} else {
+		expectClosed(t, c, "WAIT after a handover not known to be lossless")
+	}
+}
