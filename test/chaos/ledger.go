@@ -1,0 +1,147 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// outcome is what a writer learnt of a write.
+type outcome int
+
+const (
+	unanswered outcome = iota
+	acknowledged
+	refused
+	// mismatched is a reply that is not this request's, or is not RESP.
+	mismatched
+)
+
+type write struct {
+	id              string
+	database, proxy int
+	began, ended    time.Time
+	outcome         outcome
+	reply           string
+}
+
+func (w write) metReplica() bool { return strings.HasPrefix(w.reply, "READONLY ") }
+
+// entries is what writers saw over some time.
+type entries struct {
+	writes         []write
+	errors, closed int
+}
+
+func (e *entries) add(more entries) {
+	e.writes = append(e.writes, more.writes...)
+	e.errors += more.errors
+	e.closed += more.closed
+}
+
+// reign is a run of /status answers that name one master. The proxy is known to
+// have held that view from the first answer to the last question.
+type reign struct {
+	master                 string
+	firstAnswer, lastAsked time.Time
+}
+
+// evidence is gathered from a settled cluster, after the writes to be judged have ended.
+type evidence struct {
+	// ran has the nodes that ran each write, once for each time.
+	ran map[string][]string
+	// stored has the databases of the master that hold each write, once for each copy.
+	stored map[string][]int
+	// reigns has each proxy's, oldest first. HAProxy has none.
+	reigns [][]reign
+}
+
+type verdict string
+
+const (
+	lost    verdict = "lost"
+	doubled verdict = "doubled"
+	// misrouted is a reply that does not tell what became of its request, or a write in the wrong database.
+	misrouted verdict = "misrouted"
+	// stale is a write sent to a node after its proxy had named another as the master.
+	stale verdict = "stale"
+)
+
+type finding struct {
+	verdict verdict
+	id      string
+}
+
+// ledger holds every write of one cluster.
+type ledger struct {
+	writes   []write
+	reported map[finding]bool
+}
+
+// audit adds the writes and returns the new findings, with an account of each. It
+// judges the old writes again, since a later fault may lose or repeat one.
+func (l *ledger) audit(writes []write, e evidence) map[verdict][]string {
+	if l.reported == nil {
+		l.reported = map[finding]bool{}
+	}
+	l.writes = append(l.writes, writes...)
+	found := map[verdict][]string{}
+	for _, w := range l.writes {
+		for _, v := range e.judge(w) {
+			if f := (finding{v, w.id}); !l.reported[f] {
+				l.reported[f] = true
+				found[v] = append(found[v], e.describe(w))
+			}
+		}
+	}
+	return found
+}
+
+func (e evidence) judge(w write) []verdict {
+	var verdicts []verdict
+	ran, stored := e.ran[w.id], e.stored[w.id]
+	if w.outcome == acknowledged && len(stored) == 0 {
+		verdicts = append(verdicts, lost)
+	}
+	if len(ran) > 1 || len(stored) > 1 {
+		verdicts = append(verdicts, doubled)
+	}
+	untrue := w.outcome == acknowledged && len(ran) == 0 || w.outcome == refused && len(ran) > 0
+	if w.outcome == mismatched || untrue || len(stored) > 0 && stored[0] != w.database {
+		verdicts = append(verdicts, misrouted)
+	}
+	if isStale(w, ran, e.reigns[w.proxy]) {
+		verdicts = append(verdicts, stale)
+	}
+	return verdicts
+}
+
+// isStale gives the proxy every doubt that polling leaves.
+func isStale(w write, ran []string, reigns []reign) bool {
+	// The write may have been sent under any reign from first to last.
+	first := -1
+	for first+1 < len(reigns) && reigns[first+1].firstAnswer.Before(w.began) {
+		first++
+	}
+	last := slices.IndexFunc(reigns, func(r reign) bool { return r.lastAsked.After(w.ended) })
+	if first < 0 || last < 0 {
+		return false
+	}
+	if w.metReplica() {
+		// The node of an earlier reign may have been demoted before the proxy could
+		// know. That of the latest is the master still, so the reply is not its own.
+		return first == len(reigns)-1
+	}
+	return slices.ContainsFunc(ran, func(node string) bool {
+		return !slices.ContainsFunc(reigns[first:last+1], func(r reign) bool { return r.master == node })
+	})
+}
+
+func (e evidence) describe(w write) string {
+	return fmt.Sprintf("%s through proxy %d to database %d, from %s to %s, ran on %v, stored in databases %v, unexpected reply %q",
+		w.id, w.proxy, w.database, clock(w.began), clock(w.ended), e.ran[w.id], e.stored[w.id], w.reply)
+}
+
+// clock is in UTC and to the millisecond, to be looked up in the logs.
+func clock(t time.Time) string { return t.UTC().Format("15:04:05.000") }
