@@ -4,7 +4,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PARALLEL ?= 12
 PACKAGES ?= ./...
 
-.PHONY: build test handover lint demo bench chaos clean
+.PHONY: build test test-deploy pod-deletion handover lint demo bench chaos dist image test-image clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/baton ./cmd/baton
@@ -14,6 +14,13 @@ build:
 test:
 	@scripts/install-tool redis haproxy redis7 redis8 valkey9
 	go test -race -count=1 -p 1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS) $(PACKAGES)
+	$(if $(filter ./...,$(PACKAGES)),$(MAKE) test-deploy)
+
+# A module of its own, which ./... does not reach. It runs no code of baton's that could race.
+# For example: make test-deploy DEPLOY_MANIFESTS=/path/to/manifests DEPLOY_CHARTS=/path/to/charts
+test-deploy:
+	@scripts/install-tool kustomize helm systemd-analyze
+	go test -C test/deploy/render -count=1 $(TESTFLAGS) .
 
 # The handover tests with twenty failovers each, in place of one. It takes about an hour.
 handover:
@@ -23,6 +30,7 @@ handover:
 lint:
 	@scripts/install-tool golangci-lint
 	.tools/golangci-lint/bin/golangci-lint run ./...
+	cd test/deploy/render && ../../../.tools/golangci-lint/bin/golangci-lint run ./...
 
 # Built and then run, because go run would not pass SIGTERM on.
 demo: build
@@ -41,6 +49,26 @@ chaos: build
 	@scripts/install-tool redis $(if $(findstring haproxy,$(CHAOSFLAGS)),haproxy)
 	@go build -o bin/chaos ./test/chaos
 	@BATON_BINARY=bin/baton exec bin/chaos $(CHAOSFLAGS)
+
+# For example: make pod-deletion PODFLAGS='-sentinel-delay 15s'
+pod-deletion: build
+	@scripts/install-tool redis
+	@go build -o bin/poddeletion ./test/deploy/poddeletion
+	@BATON_BINARY=bin/baton exec bin/poddeletion $(PODFLAGS)
+
+dist:
+	scripts/dist '$(VERSION)'
+
+# For example: make image IMAGE=registry.example.com/baton:v1 BUILDER=podman
+IMAGE ?= baton:$(VERSION)
+BUILDER ?= docker
+image:
+	$(BUILDER) build --build-arg 'VERSION=$(VERSION)' --tag '$(IMAGE)' $(IMAGEFLAGS) .
+
+# It needs buildah, and root for that, for chroot and for a DNS server on port 53.
+test-image:
+	@scripts/install-tool redis qemu
+	go test -tags image -race -count=1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS) ./test/image
 
 clean:
 	rm -rf bin dist .tools

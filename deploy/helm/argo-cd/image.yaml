@@ -1,0 +1,4 @@
+# Runs baton in HAProxy's place. It takes its settings from the same haproxy.cfg.
+redis-ha:
+  haproxy:
+    image: {repository: ghcr.io/baton/baton, tag: v0.1.0}
