@@ -10,117 +10,113 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/scrape"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
 )
 
 // NewCollector returns the baton_* metrics.
 func NewCollector(report func() *health.Report) prometheus.Collector {
-	return unchecked(func(out chan<- prometheus.Metric) {
-		r, s := report(), scrape{out: out, prefix: "baton_"}
+	return scrape.Collector("baton_", func(s scrape.Writer) {
+		r := report()
 		collectState(s, r)
 		collectTraffic(s, r.Ports)
 		collectPeers(s, r.Snapshot)
 	})
 }
 
-// unchecked describes nothing beforehand, since series come and go with the peers.
-type unchecked func(chan<- prometheus.Metric)
-
-func (unchecked) Describe(chan<- *prometheus.Desc)       {}
-func (u unchecked) Collect(out chan<- prometheus.Metric) { u(out) }
-
-func collectState(s scrape, r *health.Report) {
+func collectState(s scrape.Writer, r *health.Report) {
 	snapshot := r.Snapshot
 	ready, _ := r.Ready()
-	s.with("version", r.Version).gauge("build_info", "Always 1; the label is the version.", 1)
-	s.flag("ready", "Whether /readyz is 200.", ready)
+	s.With("version", r.Version).Gauge("build_info", "Always 1; the label is the version.", 1)
+	s.Flag("ready", "Whether /readyz is 200.", ready)
 	for _, state := range []string{"starting", "serving", "degraded", "holding", "down", "draining"} {
-		s.with("state", state).flag("state", "1 for the current state.", state == r.State())
+		s.With("state", state).Flag("state", "1 for the current state.", state == r.State())
 	}
-	s.flag("master_up", "Whether clients are let through to a master.", snapshot.State == sentinel.Serving)
-	s.gauge("master_epoch", "The config epoch of the master.", float64(snapshot.Epoch))
-	s.gauge("problems", "Problems listed in /status.", float64(len(snapshot.Problems)))
+	s.Flag("master_up", "Whether clients are let through to a master.", snapshot.State == sentinel.Serving)
+	s.Gauge("master_epoch", "The config epoch of the master.", float64(snapshot.Epoch))
+	s.Gauge("problems", "Problems listed in /status.", float64(len(snapshot.Problems)))
 
 	var holding time.Duration
 	if snapshot.State != sentinel.Serving {
 		holding = time.Since(snapshot.Since)
 	}
-	s.gauge("hold_duration_seconds", "How long clients have been without a master; 0 while serving.", holding.Seconds())
-	s.counter("holds_total", "Times that clients were held, whether or not the master changed.", r.History.Holds)
-	s.send(prometheus.CounterValue, "held_seconds_total", "The length of all holds that have ended.", r.History.Held.Seconds())
-	s.counter("failovers_total", "Changes of master.", r.History.Failovers)
+	s.Gauge("hold_duration_seconds", "How long clients have been without a master; 0 while serving.", holding.Seconds())
+	s.Counter("holds_total", "Times that clients were held, whether or not the master changed.", r.History.Holds)
+	s.Seconds("held_seconds_total", "The length of all holds that have ended.", r.History.Held)
+	s.Counter("failovers_total", "Changes of master.", r.History.Failovers)
 	if len(r.History.Recent) > 0 {
 		last := r.History.Recent[0]
-		s.gauge("last_failover_timestamp_seconds", "When the latest failover began.", float64(last.At.UnixMilli())/1000)
-		s.gauge("last_failover_hold_seconds", "How long the latest failover held clients.", last.HoldSeconds)
-		s.flag("last_failover_lossless", "Whether the new master was seen to have every write of the old one.", last.Lossless)
+		s.Gauge("last_failover_timestamp_seconds", "When the latest failover began.", float64(last.At.UnixMilli())/1000)
+		s.Gauge("last_failover_hold_seconds", "How long the latest failover held clients.", last.HoldSeconds)
+		s.Flag("last_failover_lossless", "Whether the new master was seen to have every write of the old one.", last.Lossless)
 	}
 }
 
-func collectTraffic(s scrape, ports []health.Port) {
-	s.gauge("connections_limit", "The most clients at a time, on all ports together.", float64(ports[0].Stats.Limit))
+func collectTraffic(s scrape.Writer, ports []health.Port) {
+	s.Gauge("connections_limit", "The most clients at a time, on all ports together.", float64(ports[0].Stats.Limit))
 	for _, port := range ports {
-		s, stats := s.with("port", port.Name), port.Stats
-		s.gauge("connections", "Clients connected.", float64(stats.Open))
-		s.gauge("connections_pinned", "Clients that a failover would close, whatever they do: subscribers and the like.", float64(stats.Pinned))
-		s.gauge("connections_held", "Clients waiting for a server.", float64(stats.Held))
-		s.counter("connections_accepted_total", "Clients accepted.", stats.Accepted)
-		s.counter("connections_rejected_total", "Clients turned away at the connection limit.", stats.Rejected)
-		s.counter("connections_refused_total", "Clients answered -MASTERDOWN.", stats.Refused)
-		s.counter("connections_moved_total", "Clients moved to another server.", stats.Moved)
-		s.counter("connections_dropped_total", "Clients closed because they could not be moved.", stats.Dropped)
-		s.counter("connections_abandoned_total", "Clients that left while a request of theirs was held.", stats.Abandoned)
-		s.counter("replay_failures_total", "Moves in which the new server refused the client's settings.", stats.ReplayFailures)
-		s.counter("accept_failures_total", "Failed accepts, usually for lack of descriptors.", stats.AcceptFailures)
+		s, stats := s.With("port", port.Name), port.Stats
+		s.Gauge("connections", "Clients connected.", float64(stats.Open))
+		s.Gauge("connections_pinned", "Clients that a failover would close, whatever they do: subscribers and the like.", float64(stats.Pinned))
+		s.Gauge("connections_held", "Clients waiting for a server.", float64(stats.Held))
+		s.Counter("connections_accepted_total", "Clients accepted.", stats.Accepted)
+		s.Counter("connections_rejected_total", "Clients turned away at the connection limit.", stats.Rejected)
+		s.Counter("connections_refused_total", "Clients answered -MASTERDOWN.", stats.Refused)
+		s.Counter("connections_moved_total", "Clients moved to another server.", stats.Moved)
+		s.Counter("connections_dropped_total", "Clients closed because they could not be moved.", stats.Dropped)
+		s.Counter("connections_abandoned_total", "Clients that left while a request of theirs was held.", stats.Abandoned)
+		s.Counter("replay_failures_total", "Moves in which the new server refused the client's settings.", stats.ReplayFailures)
+		s.Counter("accept_failures_total", "Failed accepts, usually for lack of descriptors.", stats.AcceptFailures)
+		s.Counter("tls_handshake_failures_total", "Clients whose TLS handshake failed.", stats.HandshakeFailures)
 		var retries uint64
 		for _, server := range stats.Servers {
 			retries += server.DialFailures
 		}
-		s.counter("connect_retries_total", "Failed attempts to connect a client to its server.", retries)
-		collectBytes(s.with("direction", "request"), stats.Requests)
-		collectBytes(s.with("direction", "reply"), stats.Replies)
+		s.Counter("connect_retries_total", "Failed attempts to connect a client to its server.", retries)
+		collectBytes(s.With("direction", "request"), stats.Requests)
+		collectBytes(s.With("direction", "reply"), stats.Replies)
 	}
 }
 
-func collectBytes(s scrape, bytes proxy.Bytes) {
+func collectBytes(s scrape.Writer, bytes proxy.Bytes) {
 	const help = "Bytes relayed, through memory (copied) or through a pipe (spliced)."
-	s.with("path", "copied").counter("bytes_total", help, bytes.Copied)
-	s.with("path", "spliced").counter("bytes_total", help, bytes.Spliced)
+	s.With("path", "copied").Counter("bytes_total", help, bytes.Copied)
+	s.With("path", "spliced").Counter("bytes_total", help, bytes.Spliced)
 }
 
-func collectPeers(s scrape, snapshot *sentinel.Snapshot) {
+func collectPeers(s scrape.Writer, snapshot *sentinel.Snapshot) {
 	for _, v := range snapshot.Sentinels {
-		s := s.with("sentinel", v.Name).with("address", v.Addr.String())
+		s := s.With("sentinel", v.Name).With("address", v.Addr.String())
 		collectContact(s, "sentinel", v.Contact)
-		s.flag("sentinel_subscribed", "Whether its events are being received.", v.Subscribed)
-		s.flag("sentinel_agrees", "Whether it is up and names the master in use.", v.Agrees)
-		s.gauge("sentinel_epoch", "The config epoch that it last gave.", float64(v.Epoch))
+		s.Flag("sentinel_subscribed", "Whether its events are being received.", v.Subscribed)
+		s.Flag("sentinel_agrees", "Whether it is up and names the master in use.", v.Agrees)
+		s.Gauge("sentinel_epoch", "The config epoch that it last gave.", float64(v.Epoch))
 	}
 	masters := 0
 	for _, n := range snapshot.Processes() {
-		s := s.with("node", n.Name)
+		s := s.With("node", n.Name)
 		collectContact(s, "node", n.Contact)
 		isMaster := n.Up && n.Role == "master"
-		s.flag("node_master", "Whether it is up and says it is master.", isMaster)
-		s.flag("node_linked", "Whether it is a loaded replica, in step with the master.", n.Linked)
-		s.gauge("node_lag_bytes", "How far a linked replica is behind.", float64(n.Lag))
+		s.Flag("node_master", "Whether it is up and says it is master.", isMaster)
+		s.Flag("node_linked", "Whether it is a loaded replica, in step with the master.", n.Linked)
+		s.Gauge("node_lag_bytes", "How far a linked replica is behind.", float64(n.Lag))
 		if isMaster {
 			masters++
 		}
 	}
-	s.gauge("masters", "Nodes that say they are master. It is 2 for about ten seconds after a planned failover.", float64(masters))
+	s.Gauge("masters", "Nodes that say they are master. It is 2 for about ten seconds after a planned failover.", float64(masters))
 	for _, n := range snapshot.Names {
-		s := s.with("name", n.Name)
-		s.flag("dns_up", "Whether its latest lookup succeeded.", n.Error == "" && len(n.Addrs) > 0)
-		s.gauge("dns_addresses", "Addresses in its last good answer.", float64(len(n.Addrs)))
-		s.counter("dns_retries_total", "Failed lookups.", n.Retries)
-		s.counter("dns_changes_total", "Times that its addresses changed.", n.Changes)
+		s := s.With("name", n.Name)
+		s.Flag("dns_up", "Whether its latest lookup succeeded.", n.Error == "" && len(n.Addrs) > 0)
+		s.Gauge("dns_addresses", "Addresses in its last good answer.", float64(len(n.Addrs)))
+		s.Counter("dns_retries_total", "Failed lookups.", n.Retries)
+		s.Counter("dns_changes_total", "Times that its addresses changed.", n.Changes)
 	}
 }
 
-func collectContact(s scrape, peer string, c sentinel.Contact) {
-	s.flag(peer+"_up", "Whether it answers.", c.Up)
-	s.counter(peer+"_retries_total", "Failed queries.", c.Failures)
-	s.counter(peer+"_flaps_total", "Times that it stopped answering.", c.Flaps)
+func collectContact(s scrape.Writer, peer string, c sentinel.Contact) {
+	s.Flag(peer+"_up", "Whether it answers.", c.Up)
+	s.Counter(peer+"_retries_total", "Failed queries.", c.Failures)
+	s.Counter(peer+"_flaps_total", "Times that it stopped answering.", c.Flaps)
 }

@@ -65,6 +65,10 @@ func (l *loop) welcome(a arrival) {
 		return
 	}
 	l.counters.accepted.Add(1)
+	if l.config.TLS != nil {
+		l.proxy.tunnels.running.Go(func() { l.proxy.terminate(a) })
+		return
+	}
 	owner := l.proxy.emptiestLoop()
 	if l.load.Load() < owner.load.Load()+loadSlack {
 		l.load.Add(1)

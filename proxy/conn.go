@@ -38,14 +38,22 @@ func (c *conn) destination(d direction) int { return c.source(1 - d) }
 
 func (l *loop) adopt(a arrival) {
 	c := &conn{origin: a.origin, index: len(l.conns)}
-	c.client, c.server = socket{conn: c, fd: a.fd}, socket{conn: c, fd: -1}
+	c.client, c.server = socket{conn: c, fd: a.fd, tunnel: a.tunnel}, socket{conn: c, fd: -1}
 	c.quietSince = time.Now()
 	l.conns = append(l.conns, c)
+	c.tunnelled = l.config.ServerTLS != nil
+	if c.undecided = c.tunnelled && l.config.TLS == nil; !c.undecided {
+		l.dialPromptly(c)
+	}
+	l.settle(c)
+}
+
+// dialPromptly spares a new client the queue, whose pace is for a crowd that moves at once.
+func (l *loop) dialPromptly(c *conn) {
 	if l.route.open() {
 		c.prompt = true
 		l.dial(c)
 	}
-	l.settle(c)
 }
 
 // settle does what the connection's state calls for, and watches its sockets accordingly.

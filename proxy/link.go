@@ -90,14 +90,25 @@ func (l *loop) dial(c *conn) {
 	c.tally.dials.Add(1)
 	l.linker.underWay++
 	var err error
-	if c.server.fd, err = connect(target.Addr); err != nil {
+	if c.tunnelled {
+		err = l.proxy.originate(&c.server, *target)
+	} else {
+		c.server.fd, err = connect(target.Addr)
+	}
+	if err != nil {
 		l.dialFailed(c, err)
 	}
 }
 
 func (l *loop) dialed(c *conn, events uint32) {
-	if events&failure != 0 {
-		l.dialFailed(c, connectError(c.server.fd))
+	var err error
+	if c.tunnelled {
+		err = l.tunnelError(&c.server)
+	} else if events&failure != 0 {
+		err = connectError(c.server.fd)
+	}
+	if err != nil {
+		l.dialFailed(c, err)
 		return
 	}
 	var requests []byte

@@ -17,6 +17,7 @@ const sweepInterval = 250 * time.Millisecond
 type arrival struct {
 	fd     int
 	origin netip.Addr
+	tunnel *tunnel
 }
 
 // loop owns a share of the connections.
@@ -131,7 +132,7 @@ func (l *loop) sweep() {
 		if c.pinned {
 			pinned++
 		}
-		if c.waiting || c.phase == unlinked && c.serverID == "" {
+		if c.waiting || c.phase == unlinked && c.serverID == "" && !c.undecided {
 			held++
 		}
 	}
@@ -175,6 +176,7 @@ func (l *loop) deliver(a arrival) {
 
 func (l *loop) discard(a arrival) {
 	_ = unix.Close(a.fd)
+	a.tunnel.release()
 	l.proxy.leave()
 }
 

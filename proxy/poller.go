@@ -19,6 +19,8 @@ type socket struct {
 	// descriptor in the same batch. Zero means not registered.
 	serial  int32
 	watched interest
+	// tunnel is what is behind the socket, if it is one end of a pair.
+	tunnel *tunnel
 }
 
 // poller is a level-triggered epoll set that other goroutines can wake.
@@ -98,7 +100,8 @@ func (p *poller) forget(s *socket) {
 	if s.serial != 0 {
 		p.sockets[s.fd] = nil
 	}
-	s.fd, s.serial, s.watched = -1, 0, 0
+	s.tunnel.release()
+	*s = socket{conn: s.conn, fd: -1}
 }
 
 func (i interest) events() uint32 {

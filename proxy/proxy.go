@@ -9,6 +9,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"sync"
@@ -38,6 +39,11 @@ type Config struct {
 	IdleTimeout time.Duration
 	// Sticky chooses among several targets by the client's address, not in turn.
 	Sticky bool
+	// TLS, if set, is terminated for clients.
+	TLS *tls.Config
+	// ServerTLS, if set, gives the TLS for each link to a server, by Target.Host.
+	// A client that begins its own handshake on a plain port is passed through instead.
+	ServerTLS func(host string) *tls.Config
 	// Recheck asks for a new Target.CheckedAt soon. It must not block.
 	Recheck func()
 	Log     *zap.Logger
@@ -55,9 +61,11 @@ type Proxy struct {
 	addrs   []net.Addr
 	loops   []*loop
 	tallies tallies
+	tunnels tunnels
 
-	steering atomic.Pointer[steering]
-	open     gauge
+	steering          atomic.Pointer[steering]
+	open              gauge
+	handshakeFailures atomic.Uint64
 	// draining, deaf (the listeners are closed) and stopping are each final.
 	draining, deaf, stopping atomic.Bool
 }
@@ -73,6 +81,8 @@ func New(config Config) (*Proxy, error) {
 	}
 	p := &Proxy{config: config}
 	p.steering.Store(&steering{})
+	p.tunnels.turns, p.tunnels.complained = make(chan struct{}, max(config.Loops/2, 1)), map[string]time.Time{}
+	p.tunnels.buffers.New = func() any { return new([busyCopy]byte) }
 	if err := p.openLoops(); err != nil {
 		for _, l := range p.loops {
 			l.shutDown()
@@ -142,12 +152,16 @@ func (p *Proxy) Drain() {
 func (p *Proxy) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	// After a complete drain, tunnels still get to deliver their last replies.
+	p.tunnels.ctx = ctx
+	defer p.tunnels.running.Wait()
 	var running sync.WaitGroup
 	failures := make([]error, len(p.loops))
 	for i, l := range p.loops {
 		running.Go(func() {
-			defer cancel()
-			failures[i] = l.run()
+			if failures[i] = l.run(); failures[i] != nil {
+				cancel()
+			}
 		})
 	}
 	ticker := time.NewTicker(sweepInterval)

@@ -23,6 +23,8 @@ func (l *loop) clientEvent(c *conn, events uint32) {
 		return
 	}
 	switch {
+	case c.undecided:
+		l.sniff(c)
 	case c.passes(l.route.Gate):
 		if !c.blocked[toServer] {
 			l.relay(c, toServer)
@@ -174,7 +176,7 @@ func (l *loop) flush(c *conn, d direction) {
 
 func (l *loop) sourceEnded(c *conn, d direction, errno unix.Errno) {
 	switch {
-	case d == toServer && (errno != 0 || c.movable()):
+	case d == toServer && (errno != 0 || c.movable() && !c.blocked[toClient]):
 		l.close(c)
 	case d == toServer:
 		// Redis must learn of it at once, or a BLPOP would pop for nobody.

@@ -85,6 +85,7 @@ func (s *session) requested(command resp.Command) bool {
 	switch command {
 	case resp.Ordinary:
 		s.worked = true
+	case resp.Ping:
 	case resp.Wait:
 		return !s.lostWrites
 	case resp.ScanFirst:

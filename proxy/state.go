@@ -81,6 +81,9 @@ type state struct {
 	// requestsEnded says that the client sent EOF, or that the server takes no more.
 	requestsEnded bool
 	dialFailed    bool
+	// tunnelled says that its links are TLS of baton's making. While undecided, the
+	// client's first byte has yet to show whether it brings its own.
+	tunnelled, undecided bool
 }
 
 // conditions is what a decision needs to know beyond the connection.
@@ -141,15 +144,21 @@ func (s *state) nextLinked(c *conditions) action {
 }
 
 func (s *state) nextUnlinked(c *conditions) action {
-	expectant := s.waiting || s.serverID == ""
+	expectant, quiet := s.waiting || s.serverID == "", c.now.Sub(s.quietSince)
 	switch {
 	case c.route.Refusal != "" && expectant:
 		return refuse
 	case c.draining && !expectant && !s.blocked[toClient]:
 		return retire
+	case c.draining && s.undecided && quiet > drainQuiet:
+		return retire
 	case !c.route.open():
 		return stay
-	case s.dialFailed && expectant && c.now.Sub(s.quietSince) > c.holdTimeout:
+	case s.undecided && c.idleTimeout > 0 && quiet > c.idleTimeout:
+		return retire
+	case s.undecided:
+		return stay
+	case s.dialFailed && expectant && quiet > c.holdTimeout:
 		return refuse
 	}
 	if server := c.route.find(s.serverID); server != nil && !s.lostAt.IsZero() {
@@ -209,6 +218,9 @@ func (s *state) serverInterest(gate Gate) interest {
 	var want interest
 	switch s.phase {
 	case dialing:
+		if s.tunnelled {
+			return readable
+		}
 		return writable
 	case replaying:
 		return readable

@@ -25,8 +25,8 @@ type Stats struct {
 	// rest, or because the next one could not take their place. ReplayFailures are among them.
 	Dropped, ReplayFailures uint64
 	// Abandoned clients left while a request of theirs was held.
-	Abandoned      uint64
-	AcceptFailures uint64
+	Abandoned                         uint64
+	AcceptFailures, HandshakeFailures uint64
 
 	Requests, Replies Bytes
 	// Servers is keyed by Target.Label.
@@ -106,6 +106,7 @@ func (*loop) count(c *conn, d direction, path *[2]atomic.Uint64, n int) {
 // Stats may be called from any goroutine.
 func (p *Proxy) Stats() Stats {
 	s := Stats{Open: p.open.now.Load(), Peak: p.open.peak.Load(), Limit: p.config.Limit.max, Servers: p.tallies.stats()}
+	s.HandshakeFailures = p.handshakeFailures.Load()
 	generation := p.steering.Load().generation
 	for _, l := range p.loops {
 		// Read first: once it is settled, the counts below are those after the move.

@@ -23,7 +23,8 @@ const (
 	// quietFailover is when a failover without news is given up. Its longest
 	// normal step, the wait for the promotion to show, takes about a second.
 	quietFailover = 3 * time.Second
-	// slowFailover replaces it while the leader is alive and its candidate is already master.
+	// slowFailover replaces it while the leader is alive and its candidate is already
+	// master, or is stalled with the order to become one in its socket.
 	slowFailover = 10 * time.Second
 
 	// A new master that takes no writes is used for reads after readsAfter, or
@@ -140,7 +141,9 @@ func (o *observations) leader(master choice, now time.Time) *sentinelView {
 		lastNews, patience := s.attempt.began, quietFailover
 		if s.attempt.stage == selected {
 			lastNews = s.attempt.selectedAt
-			if s.answering(now) && o.node(s.attempt.candidate).claimsMaster(now) {
+			candidate := o.node(s.attempt.candidate)
+			stalled := candidate.gone == "" && now.Sub(candidate.heardAt) > silence
+			if s.answering(now) && (candidate.claimsMaster(now) || stalled) {
 				patience = slowFailover
 			}
 		}

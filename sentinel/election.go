@@ -87,7 +87,7 @@ func (o *observations) absence(c choice, now time.Time) string {
 	n := o.node(c.address)
 	silentFor := now.Sub(n.heardAt)
 	switch {
-	case n.fault.kind == unreachable:
+	case n.gone != "":
 		return fmt.Sprintf("master %s is gone: %s", c.address, n.fault.text)
 	case silentFor > longSilence:
 		return fmt.Sprintf("master %s does not answer", c.address)

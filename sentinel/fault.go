@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/baton/baton/internal/tlsfault"
 )
 
 // faultKind rises with how much the fault tells an operator.
@@ -21,6 +23,7 @@ const (
 	broken
 	unreachable
 	garbled
+	badTLS
 	// From here on, Redis itself has answered.
 	rejected
 	wrongKind
@@ -52,14 +55,15 @@ func classify(err error, fresh bool, passwords []string) fault {
 	switch {
 	case errors.As(err, &known):
 		return known
+	case tlsfault.Explain(err) != "":
+		return fault{badTLS, tlsfault.Explain(err)}
 	case errors.As(err, &reply):
 		return classifyReply(reply.Error(), passwords)
 	case errors.Is(err, os.ErrDeadlineExceeded) || errors.As(err, &network) && network.Timeout():
 		return fault{silent, "it accepts the connection but does not answer"}
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE):
 		if fresh {
-			// What a mesh or a load balancer does when nothing is behind it.
-			return fault{unreachable, "it closes the connection without a reply"}
+			return fault{unreachable, "it closes the connection without a reply, as a mesh does with nothing behind it, and a TLS port does to plain text"}
 		}
 		return fault{broken, "the connection was closed"}
 	case errors.As(err, &errno):
@@ -80,6 +84,17 @@ func classifyDial(err error) fault {
 		return fault{unreachable, errno.Error()}
 	}
 	return fault{broken, errno.Error()}
+}
+
+func classifyHandshake(err error) fault {
+	switch f := classify(err, true, nil); f.kind {
+	case silent:
+		return fault{silent, "it does not answer the TLS handshake: it is stalled, or it is a plain-text port"}
+	case unreachable:
+		return fault{unreachable, "it closes the connection during the TLS handshake"}
+	default:
+		return f
+	}
 }
 
 func classifyReply(text string, passwords []string) fault {
@@ -104,15 +119,17 @@ func classifyReply(text string, passwords []string) fault {
 
 // remedy says what to do about a fault of a Sentinel, or else of a node.
 func (f fault) remedy(ofSentinel bool) string {
-	prefix, variable := "--", "BATON_PASSWORD"
+	prefix, variable, tlsFlag := "--", "BATON_PASSWORD", "--redis-tls"
 	if ofSentinel {
-		prefix, variable = "--sentinel-", "BATON_SENTINEL_PASSWORD"
+		prefix, variable, tlsFlag = "--sentinel-", "BATON_SENTINEL_PASSWORD", "--sentinel-tls"
 	}
 	switch f.kind {
 	case silent:
 		return "check that the process is not frozen or overloaded, and that no firewall or mesh stands in between"
 	case unreachable, broken:
-		return "check that it is running and listens on this address and port"
+		return "check that it is running and listens on this address and port, and that " + tlsFlag + " matches it"
+	case badTLS:
+		return "check the server's certificate, and " + tlsFlag + " with its -ca-file, -server-name and -cert-file"
 	case garbled:
 		return "check the address and port: something other than Redis answers there"
 	case wrongKind:

@@ -2,10 +2,12 @@ package sentinel
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +31,8 @@ type Access struct {
 	Username string
 	// Passwords returns those to try, in order, at each new connection. Nil means none.
 	Passwords func() []string
+	// TLS returns the configuration for a new connection to host. Nil means plain text.
+	TLS func(host string) *tls.Config
 }
 
 // link is go-redis over exactly one connection. It never retries or reconnects,
@@ -36,24 +40,24 @@ type Access struct {
 type link struct {
 	client    *redis.Client
 	conn      net.Conn
+	guard     guardedConn
 	addr      netip.AddrPort
 	passwords []string
 	release   func() bool
 }
 
 // connect logs in with each password in turn, until greet, the link's first use, is not refused for it.
-func (a Access) connect(ctx context.Context, addr netip.AddrPort, greet func(*link) error) (*link, error) {
+func (a Access) connect(ctx context.Context, host string, addr netip.AddrPort, greet func(*link) error) (*link, error) {
 	var passwords []string
 	if a.Passwords != nil {
 		passwords = a.Passwords()
 	}
 	for i := 0; ; i++ {
-		dialer := net.Dialer{Timeout: ioTimeout}
-		conn, err := dialer.DialContext(ctx, "tcp", addr.String())
+		conn, err := a.dial(ctx, host, addr)
 		if err != nil {
-			return nil, classifyDial(err)
+			return nil, err
 		}
-		l := &link{conn: conn, addr: addr, passwords: passwords}
+		l := &link{conn: conn, guard: guardedConn{Conn: conn}, addr: addr, passwords: passwords}
 		l.release = context.AfterFunc(ctx, func() { _ = conn.Close() })
 		options := l.options()
 		if i < len(passwords) {
@@ -64,10 +68,34 @@ func (a Access) connect(ctx context.Context, addr netip.AddrPort, greet func(*li
 			return l, nil
 		}
 		l.close()
-		if f := classify(err, true, passwords); f.kind != wrongPassword || i+1 >= len(passwords) {
+		f := classify(err, true, passwords)
+		// A Redis that is full says so and closes, and go-redis reports only the close.
+		if f.kind == unreachable && l.guard.greeting != "" {
+			f = classifyReply(l.guard.greeting, passwords)
+		}
+		if f.kind != wrongPassword || i+1 >= len(passwords) {
 			return nil, f
 		}
 	}
+}
+
+func (a Access) dial(ctx context.Context, host string, addr netip.AddrPort) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: ioTimeout}
+	conn, err := dialer.DialContext(ctx, "tcp", addr.String())
+	if err != nil {
+		return nil, classifyDial(err)
+	}
+	if a.TLS == nil {
+		return conn, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, ioTimeout)
+	defer cancel()
+	secure := tls.Client(conn, a.TLS(host))
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, classifyHandshake(err)
+	}
+	return secure, nil
 }
 
 func (l *link) options() *redis.Options {
@@ -78,7 +106,7 @@ func (l *link) options() *redis.Options {
 			if used.Swap(true) {
 				return nil, fault{broken, "the connection was closed"}
 			}
-			return &guardedConn{Conn: l.conn}, nil
+			return &l.guard, nil
 		},
 		Protocol:                 2,
 		MaxRetries:               -1,
@@ -128,10 +156,22 @@ type guardedConn struct {
 	net.Conn
 	replies resp.Replies
 	size    int64
+	// greeting is the first reply, if it was an error.
+	greeting string
+	greeted  bool
 }
 
 func (g *guardedConn) Read(p []byte) (int, error) {
 	n, err := g.Conn.Read(p)
+	if n > 0 && !g.greeted {
+		const tlsAlert = 0x15
+		switch g.greeted = true; p[0] {
+		case '-':
+			g.greeting, _, _ = strings.Cut(string(p[1:n]), "\r")
+		case tlsAlert:
+			return 0, fault{badTLS, "it is a TLS port, and baton speaks plain text to it"}
+		}
+	}
 	for rest := p[:n]; len(rest) > 0; {
 		taken, progress := g.replies.Scan(rest)
 		rest, g.size = rest[taken:], g.size+int64(taken)

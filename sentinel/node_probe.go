@@ -55,12 +55,8 @@ func (p *nodeProbe) interval() time.Duration {
 
 func (p *nodeProbe) failed(ctx context.Context, f fault) {
 	// The query began a round trip ago at most, and a reply shows that Redis lived then.
-	heardAt := time.Now().Add(-minRetry)
-	p.watcher.post(ctx, func(time.Time) {
-		if p.view.fail(f); f.fromRedis() {
-			p.view.heardAt = heardAt
-		}
-	})
+	askedAt := time.Now().Add(-minRetry)
+	p.watcher.post(ctx, func(time.Time) { p.view.hearFault(f, askedAt) })
 }
 
 // open tries each address of the node's host, beginning with the one that worked last.
@@ -70,7 +66,7 @@ func (p *nodeProbe) open(ctx context.Context) (*link, error) {
 	var telling fault
 	for i := range addrs {
 		ip := addrs[(first+i)%len(addrs)]
-		l, err := p.watcher.config.NodeAccess.connect(ctx, netip.AddrPortFrom(ip, p.view.address.Port), func(l *link) error {
+		l, err := p.watcher.config.NodeAccess.connect(ctx, p.view.address.Host, netip.AddrPortFrom(ip, p.view.address.Port), func(l *link) error {
 			return p.greet(ctx, l)
 		})
 		if err == nil {
@@ -112,9 +108,12 @@ func (p *nodeProbe) ask(ctx context.Context, l *link) error {
 	pipe := l.client.Pipeline()
 	var pausing *redis.Cmd
 	lease := min(fenceLease, orders.fenceUntil.Sub(askedAt)).Truncate(time.Millisecond)
+	fenced := orders.fencedID == (choice{runID: p.info.runID, addr: l.addr}).id()
 	// A paused replica would stop applying its master's writes.
-	if lease > 0 && p.info.isMaster && orders.fencedID == (choice{runID: p.info.runID, addr: l.addr}).id() {
+	if lease > 0 && p.info.isMaster && fenced {
 		pausing = pipe.Do(ctx, "client", "pause", lease.Milliseconds(), "write")
+	} else if p.watcher.config.Audit {
+		pausing = pipe.Do(ctx, "client", "pause", 0, "write") // over before the next command
 	}
 	replication, persistence := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence")
 	// An error reply is left to each command, since the pause may be refused alone.
@@ -150,11 +149,9 @@ func (p *nodeProbe) ask(ctx context.Context, l *link) error {
 	}
 	paused := p.pause
 	p.watcher.post(ctx, func(time.Time) {
-		v := &p.view
-		v.succeed(askedAt)
-		v.nodeInfo, v.addr, v.heardAt, v.pause = info, l.addr, askedAt, paused
-		if pausing != nil {
-			v.pauseRefusal = refusal
+		p.view.hearAnswer(info, l.addr, askedAt)
+		if p.view.pause = paused; pausing != nil {
+			p.view.pauseRefusal = refusal
 		}
 	})
 	return nil

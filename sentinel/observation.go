@@ -103,14 +103,15 @@ func (a attempt) advance(news attempt, now time.Time) attempt {
 
 // answer is one Sentinel's view of the group.
 type answer struct {
-	runID, group string
-	master       address.Address
-	epoch        uint64
+	runID  string
+	master address.Address
+	epoch  uint64
 	// down says that this Sentinel cannot reach the master.
 	down      bool
 	downAfter time.Duration
 	// quorum and peers are the votes it needs to call the master down, and the other Sentinels it knows.
 	quorum, peers int
+	noQuorum      string
 	replicas      []address.Address
 	failover      attempt
 }
@@ -190,9 +191,25 @@ type nodeView struct {
 	addr     netip.AddrPort
 	// heardAt is when the latest query began that got any Redis reply, even an error.
 	heardAt time.Time
-	pause   pause
+	// gone is why it was found unreachable. Whatever is there afterwards may be
+	// another process, so only a full answer clears it, not a different fault.
+	gone  string
+	pause pause
 	// pauseRefusal is Redis's error to the latest CLIENT PAUSE.
 	pauseRefusal string
+}
+
+func (n *nodeView) hearAnswer(info nodeInfo, addr netip.AddrPort, askedAt time.Time) {
+	n.succeed(askedAt)
+	n.nodeInfo, n.addr, n.heardAt, n.gone = info, addr, askedAt, ""
+}
+
+func (n *nodeView) hearFault(f fault, askedAt time.Time) {
+	if n.fail(f); f.fromRedis() {
+		n.heardAt = askedAt
+	} else if f.kind == unreachable {
+		n.gone = f.text
+	}
 }
 
 // claimsMaster reports whether the node says, now, that it is a master that can serve.
@@ -240,18 +257,21 @@ func (o *observations) voters(now time.Time) []*sentinelView {
 	return voters
 }
 
-// knownSentinels counts those that have ever answered, and one for each
-// configured address behind which none has.
+// knownSentinels counts those that have ever answered or have yet to be asked,
+// and one for each configured address behind which there is neither.
 func (o *observations) knownSentinels() int {
 	var runIDs []string
+	known := 0
 	for i := range o.sentinels {
 		if id := o.sentinels[i].runID; id != "" && !slices.Contains(runIDs, id) {
 			runIDs = append(runIDs, id)
+		} else if !o.sentinels[i].tried {
+			known++
 		}
 	}
-	known := len(runIDs)
+	known += len(runIDs)
 	for _, seed := range o.seeds {
-		if !slices.ContainsFunc(o.sentinels, func(s sentinelView) bool { return s.seed == seed && s.runID != "" }) {
+		if !slices.ContainsFunc(o.sentinels, func(s sentinelView) bool { return s.seed == seed && (s.runID != "" || !s.tried) }) {
 			known++
 		}
 	}

@@ -16,6 +16,10 @@ const (
 	maxNodes     = 64
 )
 
+// unlistedGrace is how long a Sentinel that has left DNS is still listened to. A
+// pod that is being deleted leaves DNS first, and then leads a failover.
+const unlistedGrace = time.Minute
+
 // nameProbe keeps one host resolved.
 type nameProbe struct {
 	stop context.CancelFunc
@@ -100,8 +104,15 @@ func (w *Watcher) reconcileNames(ctx context.Context, hosts []string) {
 }
 
 func (w *Watcher) reconcileSentinels(ctx context.Context) {
+	now := time.Now()
 	w.sentinels = slices.DeleteFunc(w.sentinels, func(p *sentinelProbe) bool {
-		return retire(p.stop, slices.Contains(w.addrsOf(p.view.seed.Host), p.view.addr.Addr()))
+		v := &p.view
+		if slices.Contains(w.addrsOf(v.seed.Host), v.addr.Addr()) {
+			p.listedAt = now
+			return false
+		}
+		leading := v.attempt.stage != idle && now.Sub(v.attempt.began) < slowFailover
+		return retire(p.stop, now.Sub(p.listedAt) < unlistedGrace && (v.answering(now) || leading))
 	})
 	for _, seed := range w.seeds {
 		for _, ip := range w.addrsOf(seed.Host) {
@@ -111,7 +122,7 @@ func (w *Watcher) reconcileSentinels(ctx context.Context) {
 				continue
 			}
 			ctx, stop := context.WithCancel(ctx)
-			p := &sentinelProbe{watcher: w, cue: newCue(), stop: stop, view: sentinelView{seed: seed, addr: addr}}
+			p := &sentinelProbe{watcher: w, cue: newCue(), stop: stop, listedAt: now, view: sentinelView{seed: seed, addr: addr}}
 			w.sentinels = append(w.sentinels, p)
 			w.probes.Go(func() { poll(ctx, p, p.cue) })
 			w.probes.Go(func() { p.listen(ctx) })

@@ -107,17 +107,17 @@ func option(words []string, key, fallback string) string {
 }
 
 func (w *world) tell(name, verb string, words []string) {
-	var c *contact
+	var fail func(fault)
 	var s *sentinelView
 	var n *nodeView
 	if i := slices.Index(w.o.seeds, at(name)); i >= 0 {
-		s, c = &w.o.sentinels[i], &w.o.sentinels[i].contact
+		s, fail = &w.o.sentinels[i], w.o.sentinels[i].fail
 	} else {
 		if !w.o.node(at(name)).tried {
 			w.o.nodes = append(w.o.nodes, nodeView{address: at(name), addr: netip.MustParseAddrPort("127.0.0.1:1")})
 		}
 		n = w.o.node(at(name))
-		c = &n.contact
+		fail = func(f fault) { n.hearFault(f, w.now) }
 	}
 	switch verb {
 	case "says":
@@ -137,15 +137,15 @@ func (w *world) tell(name, verb string, words []string) {
 			runID: option(words, "run", name), isMaster: words[0] == "master", loading: slices.Contains(words, "loading"),
 			writable: !slices.Contains(words, "unwritable"), syncing: slices.Contains(words, "syncing"), position: position{"history", offset},
 		}
-		n.succeed(w.now)
+		n.hearAnswer(n.nodeInfo, n.addr, w.now)
 		w.speaking[name] = true
 	case "paused":
 		n.pause = pause{since: w.now, until: w.now.Add(fenceLease), position: n.position}
 	case "refuses":
-		c.fail(fault{unreachable, "connection refused"})
+		fail(fault{unreachable, "connection refused"})
 		w.speaking[name] = false
 	case "rejects":
-		c.fail(fault{wrongPassword, "wrong password"})
+		fail(fault{wrongPassword, "wrong password"})
 		w.speaking[name] = false
 	case "freezes":
 		w.speaking[name] = false

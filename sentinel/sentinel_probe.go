@@ -19,6 +19,8 @@ type sentinelProbe struct {
 	stop    context.CancelFunc
 	// view belongs to the watcher's goroutine, except for its addresses, which never change.
 	view sentinelView
+	// listedAt, when DNS last gave its address, belongs there too.
+	listedAt time.Time
 	// runID belongs to the polling goroutine.
 	runID string
 }
@@ -36,7 +38,7 @@ func (p *sentinelProbe) failed(ctx context.Context, f fault) {
 }
 
 func (p *sentinelProbe) open(ctx context.Context) (*link, error) {
-	return p.watcher.config.SentinelAccess.connect(ctx, p.view.addr, func(l *link) error {
+	return p.watcher.config.SentinelAccess.connect(ctx, p.view.seed.Host, p.view.addr, func(l *link) error {
 		text, err := l.client.Info(ctx, "server").Result()
 		if err != nil {
 			return err
@@ -80,7 +82,13 @@ func (p *sentinelProbe) ask(ctx context.Context, l *link) error {
 	if err != nil {
 		return err
 	}
-	a.runID, a.group = p.runID, group
+	a.runID = p.runID
+	if p.watcher.config.Audit {
+		// Not being allowed to ask says nothing about the quorum.
+		if err := l.client.Do(ctx, "sentinel", "ckquorum", group).Err(); redis.HasErrorPrefix(err, "NOQUORUM") {
+			a.noQuorum = strings.TrimPrefix(l.explain(err).text, "it answers NOQUORUM ")
+		}
+	}
 	p.watcher.post(ctx, func(now time.Time) { p.view.hearAnswer(a, askedAt, now) })
 	return nil
 }
@@ -138,7 +146,7 @@ func (p *sentinelProbe) listen(ctx context.Context) {
 
 func (p *sentinelProbe) subscribe(ctx context.Context) fault {
 	var events *redis.PubSub
-	l, err := p.watcher.config.SentinelAccess.connect(ctx, p.view.addr, func(l *link) error {
+	l, err := p.watcher.config.SentinelAccess.connect(ctx, p.view.seed.Host, p.view.addr, func(l *link) error {
 		events = l.client.Subscribe(ctx)
 		err := events.Subscribe(ctx, eventChannels()...)
 		if err == nil {

@@ -91,6 +91,8 @@ type Sentinel struct {
 	MasterDown, FailingOver bool
 	// Quorum is the votes that it needs to call the master down, and Peers the other Sentinels that it knows.
 	Quorum, Peers int
+	// NoQuorum is why it could not lead a failover. It is asked only with Config.Audit.
+	NoQuorum string
 }
 
 // Node is a Redis server, and its last answer.
@@ -111,6 +113,8 @@ type Node struct {
 	Linked bool
 	// Lag is the bytes that a linked replica is behind, between two queries that are not simultaneous.
 	Lag int64
+	// FenceRefusal is its error to the latest CLIENT PAUSE.
+	FenceRefusal string
 	// CheckedAt is when the latest query began that Redis answered.
 	CheckedAt time.Time
 }
@@ -139,7 +143,7 @@ func (d *decision) snapshot(o *observations, now time.Time) *Snapshot {
 		v := &o.sentinels[i]
 		s.Sentinels[i] = Sentinel{
 			Contact: v.export(true, now), Name: v.seed.String(), Addr: v.addr, RunID: v.runID, Subscribed: v.subscribed,
-			Master: v.master.String(), Epoch: v.epoch, MasterDown: v.down, Quorum: v.quorum, Peers: v.peers,
+			Master: v.master.String(), Epoch: v.epoch, MasterDown: v.down, Quorum: v.quorum, Peers: v.peers, NoQuorum: v.noQuorum,
 			Agrees:      v.answering(now) && !d.master.none() && o.sameNode(v.master, d.master.address),
 			FailingOver: v.answering(now) && v.attempt.stage != idle,
 		}
@@ -171,7 +175,7 @@ func (c *contact) export(ofSentinel bool, now time.Time) Contact {
 func (d *decision) exportNode(n *nodeView, o *observations, now time.Time) Node {
 	node := Node{
 		Contact: n.export(false, now), Name: n.address.String(), Addr: n.addr, ID: choose(n, 0).id(),
-		RunID: n.runID, Version: n.version, Loading: n.loading, CheckedAt: n.heardAt,
+		RunID: n.runID, Version: n.version, Loading: n.loading, CheckedAt: n.heardAt, FenceRefusal: n.pauseRefusal,
 	}
 	switch {
 	case n.runID == "":

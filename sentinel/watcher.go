@@ -45,6 +45,8 @@ type Config struct {
 	HoldTimeout time.Duration
 	// Fence pauses the old master's writes during a failover.
 	Fence bool
+	// Audit also asks each Sentinel for its quorum, and each node whether it would allow the fence.
+	Audit bool
 	// Publish gets each Snapshot in order, on the watcher's goroutine. It must not block.
 	Publish func(*Snapshot)
 	Log     *zap.Logger

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/baton/baton/internal/app"
 	"github.com/baton/baton/internal/config"
+	"github.com/baton/baton/internal/haproxycfg"
 )
 
 // version is set by the linker.
@@ -30,15 +32,24 @@ const (
 
 func main() {
 	logging.Disable() // go-redis would write to standard error; baton says the same with a cause
-	err := newRoot().Execute()
+	err := run(filepath.Base(os.Args[0]), os.Args[1:])
 	if err == nil {
 		return
 	}
 	fmt.Fprintln(os.Stderr, "baton:", err)
-	if wrong := new(config.Error); errors.As(err, &wrong) {
+	if errors.As(err, new(*config.Error)) || errors.As(err, new(*haproxycfg.Error)) {
 		os.Exit(exitWrongSetting)
 	}
 	os.Exit(exitFailure)
+}
+
+func run(name string, arguments []string) error {
+	if name == "sh" {
+		return actAsShell(arguments)
+	}
+	root := newRoot()
+	root.SetArgs(withoutHAProxyHabits(arguments))
+	return root.Execute()
 }
 
 func newRoot() *cobra.Command {
@@ -61,6 +72,7 @@ func newRoot() *cobra.Command {
 		return &config.Error{Source: "command line", Cause: cause, Remedy: "see baton --help"}
 	})
 	config.AddFlags(root.Flags())
+	root.Flags().BoolP("check-config", "c", false, "check and print the settings, without using the network, and exit")
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: noArguments,
 		Run: func(*cobra.Command, []string) { fmt.Println(versionLine()) },
@@ -87,6 +99,10 @@ func serve(command *cobra.Command, _ []string) error {
 	settings, err := config.Load(command.Flags(), os.Getenv)
 	if err != nil {
 		return err
+	}
+	if only, _ := command.Flags().GetBool("check-config"); only {
+		printSettings(settings)
+		return nil
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)

@@ -5,17 +5,14 @@ import (
 	"context"
 	"errors"
 	"os"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 
 	"github.com/baton/baton/health"
 	"github.com/baton/baton/internal/config"
-	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
 )
 
@@ -31,13 +28,6 @@ type app struct {
 	sites    []site
 	journal  *journal
 	draining atomic.Bool
-}
-
-// port is a proxy and the rule that steers it.
-type port struct {
-	name  string
-	proxy *proxy.Proxy
-	route func(*sentinel.Snapshot) proxy.Route
 }
 
 // Serve runs until a drain has ended. The first value on stop begins the drain,
@@ -57,7 +47,7 @@ func Serve(ctx context.Context, settings *config.Settings, version string, log *
 	if err = a.openSites(ctx); err != nil {
 		return err
 	}
-	log.Info("started", zap.String("version", version), zap.Stringers("listen", a.ports[0].proxy.Addrs()), zap.Strings("sentinels", settings.Sentinels))
+	a.logStart()
 
 	// These outlive the proxies: a failover during a drain is still followed.
 	ctx, cancel := context.WithCancel(ctx)
@@ -68,7 +58,7 @@ func Serve(ctx context.Context, settings *config.Settings, version string, log *
 	for _, s := range a.sites {
 		running.Go(func() { s.serve(ctx, log) })
 	}
-	for _, watched := range settings.Secrets() {
+	for _, watched := range settings.Secrets {
 		running.Go(func() { watched.Watch(ctx, log) })
 	}
 	running.Go(func() {
@@ -79,6 +69,17 @@ func Serve(ctx context.Context, settings *config.Settings, version string, log *
 		}
 	})
 	return a.runPorts(ctx, cancel)
+}
+
+func (a *app) logStart() {
+	s := a.settings
+	a.log.Info("started", zap.String("version", a.version), zap.Stringers("listen", a.ports[0].proxy.Addrs()), zap.Strings("sentinels", s.Sentinels))
+	if s.HAProxyPath != "" {
+		a.log.Info("settings are from haproxy.cfg", zap.String("file", s.HAProxyPath), zap.Strings("ignored", s.HAProxy.Ignored))
+	}
+	for _, w := range s.Warnings {
+		a.log.Warn("problem", zap.String("cause", w.Cause), zap.String("remedy", w.Remedy))
+	}
 }
 
 // await reports whether a signal or the deadline came before ctx ended.
@@ -94,38 +95,11 @@ func await(ctx context.Context, signal <-chan os.Signal, deadline <-chan time.Ti
 // WatcherConfig is the part of the settings that concerns Sentinel.
 func WatcherConfig(s *config.Settings, log *zap.Logger) sentinel.Config {
 	return sentinel.Config{
-		Sentinels: s.Sentinels, MasterName: s.MasterName, DNSServers: s.DNSServers,
-		SentinelAccess: sentinel.Access{Username: s.Sentinel.Username, Passwords: s.Sentinel.Password.Candidates},
-		NodeAccess:     sentinel.Access{Username: s.Redis.Username, Passwords: s.Redis.Password.Candidates},
+		Sentinels: s.Sentinels, Nodes: s.Nodes, MasterName: s.MasterName, DNSServers: s.DNSServers,
+		SentinelAccess: sentinel.Access{Username: s.Sentinel.Username, Passwords: s.Sentinel.Password.Candidates, TLS: s.Sentinel.TLS},
+		NodeAccess:     sentinel.Access{Username: s.Redis.Username, Passwords: s.Redis.Password.Candidates, TLS: s.Redis.TLS},
 		HoldTimeout:    s.HoldTimeout, Fence: s.Fence, Log: log,
 	}
-}
-
-func (a *app) openPorts() error {
-	s := a.settings
-	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
-		return err
-	}
-	share := shareDescriptors(limit.Cur, s.MaxConnections, 2)
-	if share.connections < s.MaxConnections {
-		a.log.Info("--max-connections is lowered to fit the open-files limit", zap.Int("max_connections", share.connections), zap.Uint64("open_files", limit.Cur))
-	}
-	loops := min(runtime.GOMAXPROCS(0), maxLoops)
-	common := proxy.Config{
-		Limit: proxy.NewLimit(share.connections), Loops: loops, Pipes: share.pipes,
-		HoldTimeout: s.HoldTimeout, IdleTimeout: s.IdleTimeout, Recheck: a.watcher.Recheck, Log: a.log,
-	}
-	master := common
-	master.Listen = s.Listen
-	p, err := proxy.New(master)
-	if err != nil {
-		return bindError("listen", err)
-	}
-	a.ports = append(a.ports, port{"master", p, masterRoute})
-	// With a processor to spare, the runtime leaves a loop its own while it waits in the kernel.
-	runtime.GOMAXPROCS(loops*len(a.ports) + 1)
-	return nil
 }
 
 func (a *app) runPorts(ctx context.Context, abort func()) error {
@@ -152,10 +126,11 @@ func (a *app) drain() {
 }
 
 func (a *app) publish(s *sentinel.Snapshot) {
-	for _, p := range a.ports {
-		p.proxy.SetRoute(p.route(s))
+	now := time.Now()
+	for i := range a.ports {
+		a.ports[i].steer(s, now)
 	}
-	a.journal.note(s, a.ports[0].proxy.Stats(), time.Now())
+	a.journal.note(s, a.ports[0].proxy.Stats(), now)
 }
 
 func (a *app) report() *health.Report {

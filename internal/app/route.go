@@ -1,11 +1,14 @@
 package app
 
 import (
+	"net"
+	"time"
+
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
 )
 
-func masterRoute(s *sentinel.Snapshot) proxy.Route {
+func masterRoute(s *sentinel.Snapshot, _ time.Time) proxy.Route {
 	var route proxy.Route
 	switch s.Gate {
 	case sentinel.Open:
@@ -28,6 +31,31 @@ func masterRoute(s *sentinel.Snapshot) proxy.Route {
 	return route
 }
 
+// replicaPatience lets a replica that has just been given a new master catch up.
+const replicaPatience = 2 * time.Second
+
+// replicaRouter remembers when there was last a replica, or a failover that might bring one.
+type replicaRouter struct{ hopefulAt time.Time }
+
+func (r *replicaRouter) route(s *sentinel.Snapshot, now time.Time) proxy.Route {
+	route := proxy.Route{Gate: proxy.Open}
+	for _, n := range s.Processes() {
+		if n.Linked {
+			route.Targets = append(route.Targets, target(&n))
+		}
+	}
+	switch {
+	case len(route.Targets) > 0 || s.State == sentinel.Starting || s.State == sentinel.Holding:
+		r.hopefulAt = now
+	case s.State == sentinel.Down:
+		route.Refusal = "no replica is linked to a master: " + s.Reason
+	case now.Sub(r.hopefulAt) > replicaPatience:
+		route.Refusal = "no replica is linked to the master and loaded"
+	}
+	return route
+}
+
 func target(n *sentinel.Node) proxy.Target {
-	return proxy.Target{ID: n.ID, Addr: n.Addr, CheckedAt: n.CheckedAt}
+	host, _, _ := net.SplitHostPort(n.Name)
+	return proxy.Target{ID: n.ID, Addr: n.Addr, Host: host, CheckedAt: n.CheckedAt}
 }

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/haproxystats"
 	"github.com/baton/baton/metrics"
 )
 
@@ -31,28 +32,40 @@ type site struct {
 	address  string
 	listener net.Listener
 	mux      *http.ServeMux
+	// aliases leads from the paths that haproxy.cfg chose to baton's own.
+	aliases map[string]string
 }
 
 // openSites binds the health and metrics ports, which may be the same one.
 func (a *app) openSites(ctx context.Context) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(metrics.NewCollector(a.report), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	file := a.settings.HAProxy
+	if a.settings.HAProxyPath != "" {
+		var frontends []*haproxystats.Frontend
+		for _, p := range a.ports {
+			frontends = append(frontends, p.haproxy)
+		}
+		registry.MustRegister(haproxystats.NewCollector(frontends, a.report))
+	}
 	// A compressor is a megabyte, which is more than it would save.
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: maxScrapes})
 
 	for _, address := range a.settings.HealthListen {
-		mux, err := a.muxAt(ctx, address)
+		s, err := a.siteAt(ctx, address)
 		if err != nil {
 			return bindError("health-listen", err)
 		}
-		health.Register(mux, a.report)
+		health.Register(s.mux, a.report)
+		s.aliases[file.HealthPath] = "/healthz"
 	}
 	for _, address := range a.settings.MetricsListen {
-		mux, err := a.muxAt(ctx, address)
+		s, err := a.siteAt(ctx, address)
 		if err != nil {
 			return bindError("metrics-listen", err)
 		}
-		mux.Handle("GET /metrics", scrape)
+		s.mux.Handle("GET /metrics", scrape)
+		s.aliases[file.MetricsPath], s.aliases[file.StatsPath] = "/metrics", "/stats"
 	}
 	return nil
 }
@@ -61,24 +74,31 @@ func bindError(flag string, err error) error {
 	return fmt.Errorf("--%s: %w; stop what holds the port, or choose another address", flag, err)
 }
 
-func (a *app) muxAt(ctx context.Context, address string) (*http.ServeMux, error) {
+func (a *app) siteAt(ctx context.Context, address string) (site, error) {
 	if i := slices.IndexFunc(a.sites, func(s site) bool { return s.address == address }); i >= 0 {
-		return a.sites[i].mux, nil
+		return a.sites[i], nil
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return nil, err
+		return site{}, err
 	}
-	s := site{address, listener, http.NewServeMux()}
+	s := site{address, listener, http.NewServeMux(), map[string]string{}}
 	a.sites = append(a.sites, s)
-	return s.mux, nil
+	return s, nil
+}
+
+func (s site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if path, ok := s.aliases[r.URL.Path]; ok && r.URL.Path != "" {
+		r.URL.Path, r.URL.RawPath = path, ""
+	}
+	s.mux.ServeHTTP(w, r)
 }
 
 func (s site) serve(ctx context.Context, log *zap.Logger) {
 	// The server retries a failed accept by itself, with a pause, and says so each time.
 	noise, _ := zap.NewStdLogAt(log, zap.DebugLevel)
 	server := &http.Server{
-		Handler: s.mux, ErrorLog: noise, MaxHeaderBytes: maxHeaderBytes,
+		Handler: s, ErrorLog: noise, MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: httpTimeout / 2, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpIdle,
 	}
 	var serving sync.WaitGroup

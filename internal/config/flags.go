@@ -1,11 +1,16 @@
-// Package config turns flags and the environment into checked settings.
+// Package config turns flags, the environment and haproxy.cfg into checked settings.
 package config
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/baton/baton/internal/haproxycfg"
+	"github.com/baton/baton/internal/secret"
 )
 
 // The kinds are the words that --help shows for a flag's value.
@@ -22,12 +27,13 @@ const (
 type flagSpec struct{ name, kind, fallback, usage string }
 
 func flagSpecs() []flagSpec {
-	return []flagSpec{
+	return slices.Concat([]flagSpec{
 		{"sentinel", kindList, "", "Sentinels as host[:26379], comma-separated or repeated; a name with many addresses is many Sentinels"},
 		{"master-name", kindName, "", "the Sentinel group to follow (default: the only one)"},
 		{"listen", kindAddress, ":6379", "where clients reach the master"},
+		{"replica-listen", kindAddress, "", "where clients reach the replicas (default: off)"},
 		{"health-listen", kindAddress, ":8888", "where /healthz, /readyz and /status are served, or off"},
-		{"metrics-listen", kindAddress, ":9101", "where /metrics is served, or off"},
+		{"metrics-listen", kindAddress, ":9101", "where /metrics and /stats are served, or off"},
 		{"username", kindName, "", "ACL user for baton's own checks of Redis; clients bring their own"},
 		{"password-file", kindFile, "", "password for those checks (default: $BATON_PASSWORD, else $AUTH)"},
 		{"sentinel-username", kindName, "", "ACL user for the Sentinels"},
@@ -38,18 +44,40 @@ func flagSpecs() []flagSpec {
 		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},
 		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is a subscriber or is owed a reply"},
 		{"drain-timeout", kindDuration, "25s", "how long SIGTERM or SIGUSR1 waits for connections to come to rest"},
+		{"haproxy-config", kindFile, "", "take the other settings from a haproxy.cfg (default, with no --sentinel: " + haproxycfg.DefaultPath + ")"},
 		{"log-level", kindName, "info", "debug, info, warn or error"},
 		{"log-format", kindName, "", "console or json (default: console on a terminal, else json)"},
+		{"tls-cert-file", kindFile, "", "terminate TLS for clients with this PEM certificate"},
+		{"tls-key-file", kindFile, "", "its key (default: in the same file)"},
+		{"tls-client-ca-file", kindFile, "", "require client certificates from these authorities"},
+		{"tls-passthrough", kindSwitch, "false", "with --redis-tls: use TLS for baton's checks only, and leave clients to bring their own"},
+	}, clientTLSSpecs("redis", "Redis"), clientTLSSpecs("sentinel", "the Sentinels"))
+}
+
+func clientTLSSpecs(peer, title string) []flagSpec {
+	return []flagSpec{
+		{peer + "-tls", kindSwitch, "false", "speak TLS to " + title + "; the next four imply it"},
+		{peer + "-tls-ca-file", kindFile, "", "authorities to trust (default: the system's)"},
+		{peer + "-tls-cert-file", kindFile, "", "baton's client certificate"},
+		{peer + "-tls-key-file", kindFile, "", "its key (default: in the same file)"},
+		{peer + "-tls-server-name", kindName, "", "the name that the certificates must have (default: each server's host)"},
 	}
 }
 
 // rawValue keeps a flag as typed, so that flags and variables are checked by the same code.
-type rawValue struct{ kind, text string }
+type rawValue struct {
+	kind, text string
+	// once refuses a second value, where dropping the first would go unnoticed.
+	once bool
+}
 
 func (v *rawValue) String() string { return v.text }
 func (v *rawValue) Type() string   { return v.kind }
 
 func (v *rawValue) Set(text string) error {
+	if v.once && v.text != "" {
+		return errors.New("baton reads one file; join them")
+	}
 	if v.kind == kindList && v.text != "" {
 		text = v.text + "," + text
 	}
@@ -61,7 +89,11 @@ func (v *rawValue) Set(text string) error {
 func AddFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	for _, spec := range flagSpecs() {
-		flag := flags.VarPF(&rawValue{spec.kind, spec.fallback}, spec.name, "", spec.usage)
+		value, shorthand := &rawValue{kind: spec.kind, text: spec.fallback}, ""
+		if spec.name == "haproxy-config" {
+			value.once, shorthand = true, "f"
+		}
+		flag := flags.VarPF(value, spec.name, shorthand, spec.usage)
 		if spec.kind == kindSwitch {
 			flag.NoOptDefVal = "true"
 		}
@@ -80,7 +112,13 @@ func (e *Error) Error() string { return fmt.Sprintf("%s: %s; %s", e.Source, e.Ca
 type reader struct {
 	flags  *pflag.FlagSet
 	getenv func(string) string
-	err    error
+	// fromFile is the values that the haproxy.cfg at filePath gives to flags.
+	fromFile map[string]string
+	filePath string
+
+	secrets  []secret.Watched
+	warnings []Warning
+	err      error
 }
 
 func variable(name string) string {
@@ -94,9 +132,14 @@ func (r *reader) given(name string) bool {
 
 func (r *reader) fromEnvironment(name string) bool { return r.given(name) && !r.flags.Changed(name) }
 
+func (r *reader) fromHAProxy(name string) bool { return !r.given(name) && r.fromFile[name] != "" }
+
 func (r *reader) text(name string) string {
 	if r.fromEnvironment(name) {
 		return strings.TrimSpace(r.getenv(variable(name)))
+	}
+	if r.fromHAProxy(name) {
+		return r.fromFile[name]
 	}
 	return strings.TrimSpace(r.flags.Lookup(name).Value.String())
 }
@@ -105,8 +148,12 @@ func (r *reader) fail(name, cause, remedy string) {
 	source := "--" + name
 	if r.fromEnvironment(name) {
 		source += " (from " + variable(name) + ")"
+	} else if r.fromHAProxy(name) {
+		source += " (from " + r.filePath + ")"
 	}
 	if r.err == nil {
 		r.err = &Error{source, cause, remedy}
 	}
 }
+
+func (r *reader) warn(cause, remedy string) { r.warnings = append(r.warnings, Warning{cause, remedy}) }

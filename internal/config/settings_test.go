@@ -54,7 +54,7 @@ func TestFlagsBeatTheEnvironment(t *testing.T) {
 		"BATON_SENTINEL": "env", "BATON_HOLD_TIMEOUT": " 5S\n", "BATON_FENCE": "No", "BATON_LISTEN": "7000", "BATON_DRAIN_TIMEOUT": "",
 		"BATON_PORT": "tcp://127.0.0.1:6379", "BATON_METRICS_LISTEN": "OFF", "BATON_PASSWORD": "first", "AUTH": "second", "SENTINELAUTH": "third\n",
 	}, "--sentinel=flag")
-	if !slices.Equal(s.Sentinels, []string{"flag:26379"}) || s.HoldTimeout != 5*time.Second || s.Fence || s.Listen[0] != ":7000" ||
+	if !slices.Equal(s.Sentinels, []string{"flag:26379"}) || s.HoldTimeout != 5*time.Second || s.Fence || s.Master.Listen[0] != ":7000" ||
 		s.DrainTimeout != 25*time.Second || s.MetricsListen != nil || s.Redis.Password.Candidates()[0] != "first" || s.Sentinel.Password.Candidates()[0] != "third" {
 		t.Errorf("got %+v", s)
 	}

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
@@ -12,7 +11,6 @@ import (
 	"unicode"
 
 	"github.com/baton/baton/internal/address"
-	"github.com/baton/baton/internal/secret"
 )
 
 const (
@@ -26,7 +24,7 @@ func (r *reader) reject(name, expected, remedy string) {
 
 func (r *reader) addresses(name string, defaultPort uint16) []string {
 	var all []string
-	items := strings.FieldsFunc(r.text(name), func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+	items := r.list(name)
 	if len(items) > maxAddresses {
 		r.fail(name, fmt.Sprintf("%d addresses are too many", len(items)), fmt.Sprintf("give at most %d", maxAddresses))
 		return nil
@@ -59,27 +57,36 @@ func (r *reader) dnsServers(name string) []string {
 
 // listen returns nothing for a port that is off.
 func (r *reader) listen(name string) []string {
-	text := r.text(name)
-	if text == "" || strings.EqualFold(text, off) {
+	if strings.EqualFold(r.text(name), off) {
 		return nil
 	}
-	if !strings.Contains(text, ":") {
-		text = ":" + text
+	var all []string
+	for _, text := range r.list(name) {
+		if !strings.Contains(text, ":") {
+			text = ":" + text
+		}
+		host, port, err := net.SplitHostPort(text)
+		if host == "*" {
+			host = ""
+		}
+		if err == nil {
+			_, err = strconv.ParseUint(port, 10, 16)
+		}
+		if err == nil && host != "" {
+			_, err = address.New(host, "1")
+		}
+		if err != nil {
+			r.reject(name, "an address to listen on", "write :port, host:port or [IPv6]:port")
+		}
+		if text = net.JoinHostPort(host, port); !slices.Contains(all, text) {
+			all = append(all, text)
+		}
 	}
-	host, port, err := net.SplitHostPort(text)
-	if host == "*" {
-		host = ""
-	}
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
-	}
-	if err == nil && host != "" {
-		_, err = address.New(host, "1")
-	}
-	if err != nil {
-		r.reject(name, "an address to listen on", "write :port, host:port or [IPv6]:port")
-	}
-	return []string{net.JoinHostPort(host, port)}
+	return all
+}
+
+func (r *reader) list(name string) []string {
+	return strings.FieldsFunc(r.text(name), func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
 }
 
 // duration returns zero for off.
@@ -128,28 +135,4 @@ func (r *reader) word(name string) string {
 		r.fail(name, "it holds a space", "give one name")
 	}
 	return r.text(name)
-}
-
-// Login is a user and its password.
-type Login struct {
-	Username string
-	Password *secret.Password
-}
-
-// login reads the flags prefix+username and prefix+password-file. With no file,
-// the password is the variable beside them, else fallback.
-func (r *reader) login(prefix, fallback string) Login {
-	fileFlag, passwordVariable := prefix+"password-file", variable(prefix+"password")
-	l := Login{Username: r.word(prefix + "username"), Password: secret.FixedPassword(cmp.Or(r.getenv(passwordVariable), fallback))}
-	if path := r.text(fileFlag); path != "" {
-		var err error
-		if l.Password, err = secret.LoadPassword(path); err != nil {
-			r.fail(fileFlag, err.Error(), "name a readable file that holds the password alone")
-			return l
-		}
-	}
-	if l.Username != "" && len(l.Password.Candidates()) == 0 {
-		r.fail(prefix+"username", "the user has no password", "set --"+fileFlag+" or "+passwordVariable)
-	}
-	return l
 }

@@ -8,6 +8,8 @@ type Command uint8
 const (
 	// Ordinary gets one reply and leaves nothing on the connection.
 	Ordinary Command = iota
+	// Ping is Ordinary, and is known not to write.
+	Ping
 	// Setting leaves state that can be replayed, if Redis accepts it.
 	Setting
 	// Binding leaves state that cannot be replayed, if Redis accepts it.
@@ -139,6 +141,8 @@ func lookUp(name []byte) (Command, uint8) {
 		return Uncountable, 0
 	case "asking", "himport":
 		return Binding, 0
+	case "ping":
+		return Ping, 0
 	case "quit":
 		return Quit, 0
 	case "multi":

@@ -58,9 +58,6 @@ func (f *files[T]) load() (bool, error) {
 
 // Watch follows the files. A bad one leaves the old value in force.
 func (f *files[T]) Watch(ctx context.Context, log *zap.Logger) {
-	if len(f.paths) == 0 {
-		return
-	}
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for complaint := ""; ; {

@@ -1,0 +1,74 @@
+package config
+
+import (
+	"cmp"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/baton/baton/internal/haproxycfg"
+)
+
+// loadHAProxy reads the file that is named, or with no Sentinel given, the one
+// of HAProxy's image. It returns nil if there is none.
+func (r *reader) loadHAProxy() (*haproxycfg.Config, error) {
+	r.filePath = r.text("haproxy-config")
+	if _, err := os.Stat(haproxycfg.DefaultPath); r.filePath == "" && !r.given("sentinel") && err == nil {
+		r.filePath = haproxycfg.DefaultPath
+	}
+	if r.filePath == "" {
+		return nil, nil
+	}
+	file, err := haproxycfg.Load(r.filePath, r.getenv)
+	if err == nil {
+		r.fromFile = flagValues(file)
+	}
+	return file, err
+}
+
+// flagValues says what the file sets, as values of flags. A port that it does not open is off.
+func flagValues(c *haproxycfg.Config) map[string]string {
+	list := func(items []string) string { return strings.Join(items, ",") }
+	serverTLS := terminated(c)
+	values := map[string]string{
+		"sentinel": list(c.Sentinels.Addresses()), "master-name": c.Group, "dns-server": list(c.DNSServers),
+		"listen": list(c.Master.Listen), "replica-listen": list(c.Replica.Listen),
+		"health-listen": cmp.Or(list(c.HealthListen), off), "metrics-listen": cmp.Or(list(c.MetricsListen), off),
+		"username": c.Master.Backend.Login.Username, "sentinel-username": c.Sentinels.Login.Username,
+		"tls-cert-file": serverTLS.CertFile, "tls-client-ca-file": serverTLS.ClientCAFile,
+		"tls-passthrough": strconv.FormatBool(c.Master.Backend.TLS.Checks && !c.Master.Backend.TLS.Data),
+	}
+	for peer, secure := range map[string]haproxycfg.ClientTLS{"redis": c.Master.Backend.TLS, "sentinel": c.Sentinels.TLS} {
+		values[peer+"-tls"] = strconv.FormatBool(secure.Checks)
+		values[peer+"-tls-cert-file"], values[peer+"-tls-server-name"] = secure.CertFile, secure.ServerName
+		if !secure.Unverified {
+			values[peer+"-tls-ca-file"] = secure.CAFile
+		}
+	}
+	// HAProxy looks for a key that is not in the certificate's file beside it.
+	for _, prefix := range []string{"tls-", "redis-tls-", "sentinel-tls-"} {
+		if certFile := values[prefix+"cert-file"]; certFile != "" {
+			if _, err := os.Stat(certFile + ".key"); err == nil {
+				values[prefix+"key-file"] = certFile + ".key"
+			}
+		}
+	}
+	for name, d := range map[string]time.Duration{"idle-timeout": c.IdleTimeout, "drain-timeout": c.DrainTimeout} {
+		if d > 0 {
+			values[name] = d.String()
+		}
+	}
+	if c.MaxConnections > 0 {
+		values["max-connections"] = strconv.Itoa(c.MaxConnections)
+	}
+	return values
+}
+
+// terminated returns the TLS of whichever frontend has it. If both have, it is the same.
+func terminated(c *haproxycfg.Config) haproxycfg.ServerTLS {
+	if c.Master.TLS.CertFile != "" {
+		return c.Master.TLS
+	}
+	return c.Replica.TLS
+}

@@ -1,0 +1,104 @@
+package haproxycfg
+
+import (
+	"crypto/tls"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+type global struct {
+	maxConnections             int
+	caBase, crtBase            string
+	bindMinTLS, serverMinTLS   uint16
+	serversUnverifiedByDefault bool
+}
+
+func (p *parser) applyGlobal(d directive) {
+	const harmless = `log log-tag log-send-hostname daemon master-worker pidfile quiet stats description node localpeer
+		nbthread nbproc cpu-map thread-groups spread-checks max-spread-checks ulimit-n fd-hard-limit maxpipes
+		strict-limits nosplice user group uid gid chroot ssl-default-bind-ciphers ssl-default-bind-ciphersuites
+		ssl-default-server-ciphers ssl-default-server-ciphersuites ssl-dh-param-file`
+	g := &p.global
+	switch keyword := d.arg(0); {
+	case keyword == "maxconn":
+		g.maxConnections = p.number(d)
+	case keyword == "hard-stop-after":
+		p.config.DrainTimeout = p.duration(d.line, d.arg(1))
+	case keyword == "ca-base":
+		g.caBase = d.arg(1)
+	case keyword == "crt-base":
+		g.crtBase = d.arg(1)
+	case keyword == "ssl-server-verify":
+		g.serversUnverifiedByDefault = d.arg(1) == "none"
+	case keyword == "ssl-default-bind-options":
+		g.bindMinTLS = p.tlsOptions(d)
+	case keyword == "ssl-default-server-options":
+		g.serverMinTLS = p.tlsOptions(d)
+	case isOneOf(keyword, harmless) || strings.HasPrefix(keyword, "tune.") && isName(keyword):
+		p.ignore(keyword)
+	default:
+		p.unsupported(d.line, keyword)
+	}
+}
+
+func (p *parser) applyResolvers(d directive) {
+	switch keyword := d.arg(0); {
+	case keyword == "nameserver":
+		p.config.DNSServers = append(p.config.DNSServers, p.serverAddress(d.line, d.arg(2)))
+	case isOneOf(keyword, "parse-resolv-conf hold timeout resolve_retries accepted_payload_size"):
+		p.ignore("resolvers " + keyword)
+	default:
+		p.unsupported(d.line, keyword)
+	}
+}
+
+func (p *parser) tlsOptions(d directive) (minVersion uint16) {
+	for i := 1; i < len(d.words); i++ {
+		switch option := d.arg(i); {
+		case option == "ssl-min-ver":
+			i++
+			minVersion = p.tlsVersion(d.line, d.arg(i))
+		case isOneOf(option, "no-sslv3 no-tlsv10 no-tlsv11 no-tls-tickets prefer-client-ciphers"):
+			p.ignore(option)
+		default:
+			p.unsupported(d.line, option)
+		}
+	}
+	return minVersion
+}
+
+// tlsVersion returns zero for versions up to 1.2, below which baton never goes.
+func (p *parser) tlsVersion(line int, text string) uint16 {
+	if text == "TLSv1.3" {
+		return tls.VersionTLS13
+	}
+	if !isOneOf(text, "SSLv3 TLSv1.0 TLSv1.1 TLSv1.2") {
+		p.refuse(line, "ssl-min-ver has no known version", "write TLSv1.2 or TLSv1.3")
+	}
+	return 0
+}
+
+func (p *parser) number(d directive) int {
+	n, err := strconv.ParseUint(d.arg(1), 10, 31)
+	if err != nil || len(d.words) != 2 {
+		p.refuse(d.line, d.arg(0)+" is not followed by one number", "write it in digits, such as 4096")
+	}
+	return int(n)
+}
+
+// duration reads a time, in milliseconds if it has no unit.
+func (p *parser) duration(line int, text string) time.Duration {
+	digits := strings.TrimRight(text, "usmhd")
+	units := map[string]time.Duration{
+		"us": time.Microsecond, "": time.Millisecond, "ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
+	}
+	unit := units[text[len(digits):]]
+	n, err := strconv.ParseUint(digits, 10, 63)
+	if err != nil || unit == 0 || n > uint64(math.MaxInt64/unit) {
+		p.refuse(line, "the time is not a whole number with a unit", "write milliseconds, or add us, ms, s, m, h or d")
+		return 0
+	}
+	return time.Duration(n) * unit
+}

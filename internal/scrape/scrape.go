@@ -1,0 +1,72 @@
+// Package scrape writes Prometheus samples from values that are counted elsewhere.
+package scrape
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Collector calls collect at each scrape. It describes nothing beforehand, since series come and go with the peers.
+func Collector(prefix string, collect func(Writer)) prometheus.Collector {
+	return unchecked(func(out chan<- prometheus.Metric) { collect(Writer{out: out, prefix: prefix}) })
+}
+
+type unchecked func(chan<- prometheus.Metric)
+
+func (unchecked) Describe(chan<- *prometheus.Desc)       {}
+func (u unchecked) Collect(out chan<- prometheus.Metric) { u(out) }
+
+// Writer sends samples under one prefix and set of labels.
+type Writer struct {
+	out           chan<- prometheus.Metric
+	prefix        string
+	names, values []string
+}
+
+// With returns a Writer whose samples have one more label.
+func (w Writer) With(name, value string) Writer {
+	// The capacities are capped so that two Writers never share an appended label.
+	w.names = append(w.names[:len(w.names):len(w.names)], name)
+	w.values = append(w.values[:len(w.values):len(w.values)], value)
+	return w
+}
+
+// Under returns a Writer with a longer prefix.
+func (w Writer) Under(prefix string) Writer {
+	w.prefix += prefix
+	return w
+}
+
+func (w Writer) send(kind prometheus.ValueType, name, help string, value float64) {
+	desc := prometheus.NewDesc(w.prefix+name, help, w.names, nil)
+	metric, err := prometheus.NewConstMetric(desc, kind, value, w.values...)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(desc, err)
+	}
+	w.out <- metric
+}
+
+// Gauge sends a value that may fall.
+func (w Writer) Gauge(name, help string, value float64) {
+	w.send(prometheus.GaugeValue, name, help, value)
+}
+
+// Counter sends a count.
+func (w Writer) Counter(name, help string, value uint64) {
+	w.send(prometheus.CounterValue, name, help, float64(value))
+}
+
+// Seconds sends a time that only grows.
+func (w Writer) Seconds(name, help string, total time.Duration) {
+	w.send(prometheus.CounterValue, name, help, total.Seconds())
+}
+
+// Flag sends 1 or 0.
+func (w Writer) Flag(name, help string, set bool) {
+	value := 0.0
+	if set {
+		value = 1
+	}
+	w.Gauge(name, help, value)
+}

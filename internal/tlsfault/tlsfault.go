@@ -1,0 +1,39 @@
+// Package tlsfault says why TLS failed.
+package tlsfault
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+)
+
+// Explain returns the cause in words that do not change from one attempt to the
+// next, or nothing if err is not a failure of TLS.
+func Explain(err error) string {
+	var authority x509.UnknownAuthorityError
+	var name x509.HostnameError
+	var invalid x509.CertificateInvalidError
+	var record tls.RecordHeaderError
+	var operation *net.OpError
+	switch {
+	case errors.As(err, &authority):
+		return "TLS: its certificate is signed by an unknown authority, so the CA is wrong"
+	case errors.As(err, &name):
+		return fmt.Sprintf("TLS: wrong name: %.200s", strings.TrimPrefix(name.Error(), "x509: "))
+	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:
+		return fmt.Sprintf("TLS: its certificate has expired or is not yet valid: it is good from %s to %s",
+			invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
+	case errors.As(err, &record):
+		return "TLS: it speaks plain text"
+	case errors.As(err, &operation) && operation.Op == "remote error":
+		return "TLS: it refuses baton: " + strings.TrimPrefix(operation.Err.Error(), "tls: ")
+	case strings.HasPrefix(err.Error(), "tls: ") || strings.HasPrefix(err.Error(), "x509: "):
+		// crypto/tls has no types for the rest.
+		return fmt.Sprintf("TLS: %.200s", strings.TrimPrefix(err.Error(), "tls: "))
+	}
+	return ""
+}
