@@ -42,4 +42,6 @@ issues:
   max-same-issues: 0
 
 run:
+  build-tags:
+    - image
   allow-parallel-runners: true
