@@ -80,7 +80,7 @@ func classifyDial(err error) fault {
 	if !errors.As(err, &errno) || errno == syscall.ETIMEDOUT {
 		return fault{silent, "the connection attempt timed out"}
 	}
-	if errno == syscall.ECONNREFUSED || errno == syscall.EHOSTUNREACH || errno == syscall.ENETUNREACH {
+	if errno == syscall.ECONNREFUSED || errno == syscall.ECONNRESET || errno == syscall.EHOSTUNREACH || errno == syscall.ENETUNREACH {
 		return fault{unreachable, errno.Error()}
 	}
 	return fault{broken, errno.Error()}

@@ -111,6 +111,7 @@ func (l *link) options() *redis.Options {
 		Protocol:                 2,
 		MaxRetries:               -1,
 		DialerRetries:            1,
+		PipelinePoolSize:         -1,
 		PoolSize:                 1,
 		ConnMaxIdleTime:          -1,
 		ReadTimeout:              ioTimeout,

@@ -92,7 +92,9 @@ func New(config Config) (*Watcher, error) {
 	if config.MasterName != "" {
 		w.group.Store(&config.MasterName)
 	}
-	w.resolver = resolve.New(resolve.Config{Servers: config.DNSServers, ResolvConf: "/etc/resolv.conf", Hosts: "/etc/hosts", Log: config.Log})
+	dns := resolve.System(config.DNSServers)
+	dns.Log = config.Log
+	w.resolver = resolve.New(dns)
 	w.reporter = reporter{log: config.Log, open: map[string]*report{}}
 	w.snapshot.Store(&Snapshot{Reason: "no Sentinel has answered yet", Since: time.Now(), Group: config.MasterName})
 	return w, nil

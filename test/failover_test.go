@@ -201,3 +201,28 @@ func TestHealthyMeansSilence(t *testing.T) {
 		t.Errorf("want only the lines started and serving:\n%s", log)
 	}
 }
+
+func TestAFullRedisIsNotTakenForADeadOne(t *testing.T) {
+	cluster, b := start(t, single())
+	c, admin := client(t, b), cluster.Nodes[0].Dial()
+	admin.Must(words("CONFIG SET maxclients 1")...)
+	dropChecks(admin)
+	b.WaitLog("max number of clients")
+	expect(t, c, "PING", "PONG")
+	waitMetric(t, b, 0, "baton_holds_total")
+}
+
+func TestASentinelThatLeavesDNSIsStillHeardWhileItLeads(t *testing.T) {
+	t.Parallel()
+	cluster, dns := testbed.StartCluster(t, testbed.ClusterOptions{FixedPorts: true, DownAfter: patience}), testbed.StartDNS(t)
+	dns.Set("all.baton.test", ip(cluster.Sentinels[0].IP), ip(cluster.Sentinels[1].IP), ip(cluster.Sentinels[2].IP))
+	b := ready(startWith(t, "--sentinel=all.baton.test", "--dns-server", dns.Addr()))
+	waitMetric(t, b, 3, "baton_sentinel_subscribed")
+	dns.Set("all.baton.test", ip(cluster.Sentinels[1].IP), ip(cluster.Sentinels[2].IP))
+	waitMetric(t, b, 2, "baton_dns_addresses")
+	cluster.Failover()
+	waitMetric(t, b, 1, "baton_failovers_total")
+	contains(t, status(t, b).Failovers[0].Why, cluster.Sentinels[0].IP+") is failing")
+	cluster.Sentinels[0].Kill()
+	until(t, "it is forgotten", func() bool { return len(status(t, b).Sentinels) == 2 })
+}

@@ -191,3 +191,12 @@ func pattern(n int) string {
 	}
 	return strings.Repeat(string(unit), n/len(unit)+1)[:n]
 }
+
+// dropChecks closes baton's own connection to a node, so that it must log in again.
+func dropChecks(admin *testbed.Conn) {
+	for line := range strings.Lines(admin.Must("CLIENT", "LIST").Text) {
+		if strings.Contains(line, " cmd=info ") && strings.Contains(line, " name= ") {
+			admin.Must("CLIENT", "KILL", "ID", strings.TrimPrefix(words(line)[0], "id="))
+		}
+	}
+}

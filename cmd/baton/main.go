@@ -61,18 +61,22 @@ func newRoot() *cobra.Command {
 		Example:       "  baton --sentinel sentinel-0,sentinel-1,sentinel-2 --password-file /run/secrets/redis",
 		Args:          noArguments,
 		RunE:          serve,
-		Version:       versionLine(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		// The rest of a mistyped short flag, as in redis-cli's -aSECRET, is not repeated.
 		cause, _, _ := strings.Cut(err.Error(), " in -")
 		return &config.Error{Source: "command line", Cause: cause, Remedy: "see baton --help"}
 	})
 	config.AddFlags(root.Flags())
+	// Not cobra's own: its template would keep every method in the binary, 10 MB of them.
+	root.Flags().BoolP("version", "v", false, "print the version, and exit")
 	root.Flags().BoolP("check-config", "c", false, "check and print the settings, without using the network, and exit")
+	root.AddCommand(
+		diagnostic("check", "Check DNS, the Sentinels and the nodes once; exit 0 if healthy, else 1", runCheck),
+		diagnostic("status", "Show the running baton at --health-listen; exit 0 if it is ready, else 1", runStatus),
+	)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: noArguments,
 		Run: func(*cobra.Command, []string) { fmt.Println(versionLine()) },
@@ -92,6 +96,10 @@ func noArguments(_ *cobra.Command, arguments []string) error {
 }
 
 func serve(command *cobra.Command, _ []string) error {
+	if only, _ := command.Flags().GetBool("version"); only {
+		fmt.Println(versionLine())
+		return nil
+	}
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGINT)
 	// A closed log pipe, a lost terminal or HAProxy's reload signal must not end the process.

@@ -8,6 +8,7 @@ package resolve
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -38,6 +39,11 @@ type Config struct {
 	Log *zap.Logger
 }
 
+// System returns a Config with this machine's files, and servers in place of its own if there are any.
+func System(servers []string) Config {
+	return Config{Servers: servers, ResolvConf: "/etc/resolv.conf", Hosts: "/etc/hosts"}
+}
+
 // Resolver looks names up. It is safe for concurrent use.
 type Resolver struct {
 	config Config
@@ -51,6 +57,23 @@ func New(config Config) *Resolver {
 	config.Servers = slices.Clone(config.Servers)
 	config.Log = cmp.Or(config.Log, zap.NewNop())
 	return &Resolver{config: config}
+}
+
+// Servers returns the name servers that a lookup would ask now.
+func (r *Resolver) Servers() []string {
+	if len(r.config.Servers) > 0 {
+		return r.config.Servers
+	}
+	conf, _ := readResolvConf(r.config.ResolvConf) // a lookup reports an unreadable file
+	return conf.servers
+}
+
+// Remedy says what to do about an error of Lookup.
+func Remedy(err error) string {
+	if failed := new(lookupError); errors.As(err, &failed) {
+		return failed.faults[0].cause.remedy()
+	}
+	return "check the DNS server"
 }
 
 // Lookup makes one attempt to resolve name. It returns at most 64 distinct

@@ -30,6 +30,9 @@ type ClusterOptions struct {
 	// Relays puts a Relay in front of each node and Sentinel. Clients, replicas
 	// and Sentinels all go through it.
 	Relays bool
+	// Certificate, issued by Authority, makes the announced ports TLS. DirectAddr
+	// stays plain text, for the testbed's own use. It excludes Relays.
+	Authority, Certificate *Certificate
 
 	// ArgoCD sets min-replicas-to-write 1, min-replicas-max-lag 5 and Redis's
 	// default delay of 5 s before a full sync. Without it the delay is 0.
@@ -109,8 +112,10 @@ func (c *Cluster) place(ip string, port int, password string) *Server {
 	if c.options.HostNames {
 		s.Host = fmt.Sprintf("0x%x", netip.MustParseAddr(ip).AsSlice())
 	}
-	if c.options.Relays {
+	if c.options.Relays || c.options.Certificate != nil {
 		s.listenPort = FreePort(c.t)
+	}
+	if c.options.Relays {
 		s.Relay = StartRelayAt(c.t, s.Addr, s.DirectAddr())
 	}
 	return s
@@ -130,7 +135,7 @@ func (c *Cluster) startNodes() {
 		if c.options.ArgoCD {
 			config = append(config, "min-replicas-to-write 1", "min-replicas-max-lag 5")
 		}
-		node.start(c.t, Command{Name: "redis " + node.Addr, Path: path, CPUs: c.options.CPUs}, append(config, c.options.RedisConfig...))
+		node.start(c.t, Command{Name: "redis " + node.Addr, Path: path, CPUs: c.options.CPUs}, slices.Concat(config, c.tlsConfig(node), c.options.RedisConfig))
 		node.waitAnswering()
 	}
 	Eventually(c.t, patience, func() error { return checkReplication(master, c.Nodes[1:]) })
@@ -185,7 +190,7 @@ func (c *Cluster) sentinelConfig(s *Server) []string {
 			add("known-sentinel %s %s %d %s", group, peer.Host, peer.Port, sentinelID(peer))
 		}
 	}
-	return append(config, c.options.SentinelConfig...)
+	return slices.Concat(config, c.tlsConfig(s), c.options.SentinelConfig)
 }
 
 // sentinelID is 40 hex digits, unique to the address.

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bufio"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -23,6 +24,7 @@ type Conn struct {
 
 	t      TB
 	reader *bufio.Reader
+	writer io.Writer
 }
 
 // Reply is one RESP2 or RESP3 value.
@@ -67,7 +69,14 @@ func TryDial(t TB, addr string) (*Conn, error) {
 		return nil, err
 	}
 	t.Cleanup(func() { socket.Close() })
-	return &Conn{TCPConn: socket.(*net.TCPConn), Timeout: patience, t: t, reader: bufio.NewReader(socket)}, nil
+	return &Conn{TCPConn: socket.(*net.TCPConn), Timeout: patience, t: t, reader: bufio.NewReader(socket), writer: socket}, nil
+}
+
+// StartTLS makes everything after it go through TLS. The handshake happens at the first use.
+func (c *Conn) StartTLS(config *tls.Config) *Conn {
+	secure := tls.Client(c.TCPConn, config)
+	c.reader, c.writer = bufio.NewReader(secure), secure
+	return c
 }
 
 // Encode returns a command as clients send it.
@@ -85,10 +94,11 @@ func (c *Conn) Send(args ...string) error { return c.SendRaw(Encode(args...)) }
 
 // SendRaw writes bytes as they are.
 func (c *Conn) SendRaw(data string) error {
-	if err := c.SetWriteDeadline(time.Now().Add(c.Timeout)); err != nil {
+	// Both deadlines, since a TLS handshake also reads.
+	if err := c.SetDeadline(time.Now().Add(c.Timeout)); err != nil {
 		return err
 	}
-	_, err := io.WriteString(c.TCPConn, data)
+	_, err := io.WriteString(c.writer, data)
 	return err
 }
 

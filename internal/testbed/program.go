@@ -11,10 +11,12 @@ import (
 
 // Main runs the body of a program that is not a test, runs its cleanups, and
 // exits: with 0 if it returned, 1 after Fatalf, and as a shell would report it
-// after Ctrl-C, SIGTERM or a closed terminal or output pipe.
+// after Ctrl-C, SIGTERM or a closed terminal.
 func Main(body func(t TB)) {
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed output pipe must not skip the cleanups.
+	signal.Ignore(syscall.SIGPIPE)
 
 	root, err := os.MkdirTemp("", "baton-")
 	if err != nil {

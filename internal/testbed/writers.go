@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"strings"
 	"sync"
@@ -27,6 +28,7 @@ type Writer struct {
 	Pipeline int
 	// Large, if set, is the size of a value that goes with each.
 	Large int
+	TLS   *tls.Config
 }
 
 // Outcome is what some writers saw, held against what the master has.
@@ -127,6 +129,9 @@ func (r *writerRun) connect(t TB) error {
 	conn, err := TryDial(t, r.Addr)
 	if err != nil {
 		return err
+	}
+	if r.TLS != nil {
+		conn.StartTLS(r.TLS)
 	}
 	if r.Password != "" {
 		if _, err := conn.Do("AUTH", r.Password); err != nil {

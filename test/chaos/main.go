@@ -7,12 +7,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/baton/baton/internal/testbed"
@@ -61,9 +59,6 @@ func (o options) check(arguments []string) error {
 }
 
 func (o options) run(t testbed.TB) {
-	// Main would end the run at SIGPIPE, which a write to a broken socket raises too.
-	signal.Reset(syscall.SIGPIPE)
-
 	began, clusters := time.Now(), min(o.parallel, o.faults)
 	fmt.Printf("Seed %d: %d faults on %d clusters, each behind three of %s.\n", o.seed, o.faults, clusters, o.proxy)
 	shares := make([][]fault, clusters)

@@ -166,7 +166,5 @@ func measureBaselines(batons []*proxy) {
 }
 
 func (u usage) within(limit usage) bool {
-	// go-redis may start a lasting goroutine for each of baton's six links, seconds after the link is made.
-	const lateGoroutines = 6
-	return u.connections <= limit.connections && u.goroutines <= limit.goroutines+lateGoroutines && u.descriptors <= limit.descriptors
+	return u.connections <= limit.connections && u.goroutines <= limit.goroutines && u.descriptors <= limit.descriptors
 }

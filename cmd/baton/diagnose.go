@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/app"
+	"github.com/baton/baton/internal/check"
+	"github.com/baton/baton/internal/config"
+)
+
+// diagnostic is a command that takes the proxy's settings, and --json.
+func diagnostic(name, summary string, run func(*cobra.Command) error) *cobra.Command {
+	command := &cobra.Command{
+		Use: name, Short: summary, Args: noArguments,
+		RunE: func(command *cobra.Command, _ []string) error { return run(command) },
+	}
+	command.Flags().Bool("json", false, "print JSON")
+	config.AddFlags(command.Flags())
+	return command
+}
+
+func show[T *check.Report | *health.Status](command *cobra.Command, result T, forPeople func(io.Writer)) error {
+	if asJSON, _ := command.Flags().GetBool("json"); !asJSON {
+		forPeople(os.Stdout)
+		return nil
+	}
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(result)
+}
+
+func runCheck(command *cobra.Command) error {
+	settings, err := config.Load(command.Flags(), os.Getenv)
+	if err != nil {
+		return err
+	}
+	var warnings []check.Step
+	for _, w := range settings.Warnings {
+		warnings = append(warnings, check.Step{Kind: "setting", Subject: "warning", Result: check.Warn, Detail: w.Cause, Remedy: w.Remedy})
+	}
+	report, err := check.Run(command.Context(), app.WatcherConfig(settings, zap.NewNop()), warnings)
+	if err != nil {
+		return err
+	}
+	if err = show(command, report, report.Print); err == nil && !report.Healthy {
+		return errors.New("not healthy")
+	}
+	return err
+}
+
+func runStatus(command *cobra.Command) error {
+	addresses, err := config.HealthListen(command.Flags(), os.Getenv)
+	if err != nil {
+		return err
+	}
+	status, err := check.FetchStatus(command.Context(), addresses[0])
+	if err != nil {
+		return err
+	}
+	if err = show(command, status, func(w io.Writer) { check.PrintStatus(w, status) }); err == nil && !status.Ready {
+		return errors.New("not ready")
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package check
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/baton/baton/health"
+)
+
+const (
+	statusTimeout  = 3 * time.Second
+	maxStatusBytes = 4 << 20
+)
+
+// FetchStatus asks the baton whose health port listens at address.
+func FetchStatus(ctx context.Context, address string) (*health.Status, error) {
+	if host, port, _ := net.SplitHostPort(address); host == "" || net.ParseIP(host).IsUnspecified() {
+		address = net.JoinHostPort("127.0.0.1", port)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/status", nil)
+	if err != nil {
+		return nil, err
+	}
+	// A transport of its own, because a pod's HTTP_PROXY is not for this.
+	client := http.Client{Timeout: statusTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("%w; check that baton is running, and give its --health-listen", err)
+	}
+	defer response.Body.Close()
+	var status health.Status
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxStatusBytes)).Decode(&status); err != nil || status.State == "" {
+		return nil, fmt.Errorf("what answers at %s is not baton's health port; give its --health-listen", address)
+	}
+	return &status, nil
+}
+
+// PrintStatus writes a status for a person.
+func PrintStatus(w io.Writer, s *health.Status) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	defer table.Flush()
+	row := func(kind, subject, detail string) {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", kind, printable(subject), printable(detail))
+	}
+	orError := func(problem, detail string) string {
+		if problem != "" {
+			return "down: " + problem
+		}
+		return detail
+	}
+	row("state", s.State, strings.TrimSpace("since "+s.Since.Format(time.RFC3339)+" "+s.Reason))
+	row("master", s.Master, fmt.Sprintf("group %s, epoch %d", s.Group, s.Epoch))
+	for _, p := range s.Ports {
+		row("port", p.Name, fmt.Sprintf("%d of %d connections, %d pinned, %d held", p.Connections, p.Limit, p.Pinned, p.Held))
+	}
+	for _, v := range s.Sentinels {
+		row("sentinel", v.Name, orError(v.Error, fmt.Sprintf("names %s at epoch %d", v.Master, v.Epoch)))
+	}
+	for _, n := range s.Nodes {
+		detail := n.Role
+		if n.Linked {
+			detail += fmt.Sprintf(", lag %d bytes", n.LagBytes)
+		}
+		row("node", n.Name, orError(n.Error, detail))
+	}
+	for _, n := range s.Names {
+		row("dns", n.Name, orError(n.Error, fmt.Sprint(n.Addresses)))
+	}
+	for _, f := range s.Failovers {
+		row("failover", f.At.Format(time.RFC3339), fmt.Sprintf("%s to %s, held %.1f s, %d moved, %d closed", f.From, f.To, f.HoldSeconds, f.Moved, f.Closed))
+	}
+	for _, p := range s.Problems {
+		row("problem", "", p.Cause+"; "+p.Remedy)
+	}
+}
+
+// printable keeps a peer's text from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return '?'
+	}, text)
+}

@@ -1,0 +1,154 @@
+package haproxycfg
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+const awkward = `hunter2 "'\$#&/` + "\t\xff"
+
+func environment(name string) string {
+	return map[string]string{"AUTH": awkward, "SENTINELAUTH": "hunter2"}[name]
+}
+
+func mustParse(t *testing.T, text string) *Config {
+	t.Helper()
+	c, err := Parse("haproxy.cfg", text, environment)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func edited(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(sample) }
+
+func TestSettingsAreDerivedHoweverTheFileIsSaved(t *testing.T) {
+	login := Login{Wanted: true, Password: awkward}
+	want := &Config{
+		Group:     "shop",
+		Sentinels: Backend{Servers: []Server{{"a", "shop-0:26379"}, {"b", "shop-1:26379"}}, Login: Login{Wanted: true, Password: "hunter2"}},
+		Master: Frontend{Name: "writes", Listen: []string{":7000"},
+			Backend: Backend{Name: "primary", Servers: []Server{{"a", "shop-0:6379"}, {"b", "[::1]:6379"}}, Login: login}},
+		Replica: Frontend{Name: "reads", Listen: []string{"127.0.0.1:7001"},
+			Backend: Backend{Name: "secondaries", Servers: []Server{{"a", "shop-0:6379"}}, Login: login, Sticky: true}},
+		HealthListen: []string{":8000"}, MetricsListen: []string{":9000"}, HealthPath: "/alive", MetricsPath: "/prom", StatsPath: "/page",
+		ConnectTimeout: 3 * time.Second, IdleTimeout: 4 * time.Minute, MaxConnections: 2000,
+		Ignored: []string{"log", "server inter", "timeout check"},
+	}
+	for name, text := range map[string]string{
+		"clean": sample, "CRLF": edited("\n", "\r\n"), "tabs": edited("\n  ", "\n\t", " check", "\t\tcheck"),
+		"comments": edited("\n", " # it's \"so\n\n#acl\n"), "milliseconds": edited("3s", "3000", "4m", "240000"),
+		"no last newline": strings.TrimSpace(sample), "announce replaced": edited("REPLACE_ANNOUNCE0", "127.0.0.9"),
+		"other quoting":  edited(`"AUTH ${AUTH}"\r\n`, `AUTH\ "$AUTH\r\n"`, "shop-0:26379", `'shop-0':"${PORT-26379}"`),
+		"both wildcards": edited("bind *:7000", "bind 0.0.0.0:7000\n  bind :::7000 v4v6"),
+	} {
+		if got := mustParse(t, text); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
+		}
+	}
+}
+
+func TestTheTunnelTimeoutIsTheIdleLimit(t *testing.T) {
+	if got := mustParse(t, edited("timeout check 2s", "timeout tunnel 1d")).IdleTimeout; got != 24*time.Hour {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestTLSIsDerived(t *testing.T) {
+	c := mustParse(t, edited(
+		"global\n", "global\n ca-base /ca\n ssl-default-server-options ssl-min-ver TLSv1.3\n",
+		"*:7000", "*:7000 ssl crt /front.pem verify required ca-file clients.pem",
+		":6379 check", ":6379 check ssl verify required ca-file redis.pem", "tcp-check connect", "tcp-check connect ssl", "inter 1s", "verify none",
+	))
+	if c.Master.TLS != (ServerTLS{CertFile: "/front.pem", ClientCAFile: "/ca/clients.pem"}) || c.Replica.TLS != (ServerTLS{}) ||
+		c.Master.Backend.TLS != (ClientTLS{Checks: true, Data: true, CAFile: "/ca/redis.pem", MinVersion: tls.VersionTLS13}) ||
+		c.Sentinels.TLS != (ClientTLS{Checks: true, Unverified: true, MinVersion: tls.VersionTLS13}) {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestWhatCouldChangeAccessOrRoutingIsRefusedWithItsLine(t *testing.T) {
+	for _, line := range []string{
+		"tcp-request connection reject if { src 127.0.0.2 }", "acl inside src 127.0.0.0/8", "use_backend primary if { src 127.0.0.2 }",
+		"http-request deny", "stats auth admin:hunter2", "monitor fail if TRUE", "bind :1 accept-proxy", "bind [::]:1 v6only", "bind /run/socket",
+		"bind :1 ssl", "server c c:1 backup", "server c c:1 send-proxy", "server c c:1 weight 0", "server c c:0", "server c c", "source 127.0.0.2",
+		"use-server a if TRUE", "balance first", "stick on src", "option redis-check", "disabled", "mode log", "userlist admins", "backend x from y",
+		"tcp-check connect port 1", `tcp-check send "AUTH hunter2 a b"`, `tcp-check send "AUTH hunter2`, "tcp-check expect string connected_slaves:2",
+		"timeout client 1.5s", "timeout client 5 m", "timeout client 999999999d", "maxconn many", ".if defined(X)", `bind "${"`, `bind \xZ`,
+	} {
+		_, err := Parse("haproxy.cfg", sample+line+"\n", environment)
+		where := fmt.Sprintf("haproxy.cfg:%d: ", strings.Count(sample, "\n")+1)
+		if err == nil || !strings.HasPrefix(err.Error(), where) || !strings.Contains(err.Error(), "; ") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v", line, err)
+		}
+	}
+}
+
+func TestFilesThatAreNotOneSentinelProxyAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                                  "no frontend leads",
+		"maxconn 1\n":                       "before any section",
+		edited("use_backend primary", ""):   "writes does not lead",
+		sample + "listen web\n bind :80\n":  "web does not lead",
+		edited("role:slave", "role:master"): "a second frontend",
+		edited("[::1]:6379 check", "[::1]:1 ssl"):                                                         "differ in TLS",
+		sample + "backend v\n tcp-check send SENTINEL\\ get-master-addr-by-name\\ other\n server a a:1\n": "differs from the first",
+	} {
+		if _, err := Parse("haproxy.cfg", text, environment); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if _, err := Load("/dev/zero", environment); err == nil || !strings.Contains(err.Error(), "limit of 1024 KiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestInitFillsInAnyPassword(t *testing.T) {
+	for _, p := range placeholders() {
+		for _, form := range []string{`"AUTH %s"\r\n`, `AUTH\ %s\r\n`} {
+			root, getenv := t.TempDir(), environment
+			files := map[string]string{"readonly/haproxy.cfg": edited(`"AUTH ${AUTH}"\r\n`, fmt.Sprintf(form, p.word)), "data/haproxy.cfg": "stale"}
+			if p.file != "" {
+				files[p.file], getenv = awkward+"\n", func(string) string { return "" }
+			}
+			for name, content := range files {
+				path := filepath.Join(root, name)
+				if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if err := Init(root, getenv); err != nil {
+				t.Fatal(err)
+			}
+			c, err := Load(filepath.Join(root, "data/haproxy.cfg"), environment)
+			if err != nil || c.Master.Backend.Login != (Login{Wanted: true, Password: awkward}) {
+				t.Errorf("%s in %s: got %+v, %v", p.word, form, c, err)
+			}
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(sample)
+	f.Add(edited("*:7000", "*:7000 ssl crt x", ":6379 check", `:6379 check ssl sni str(\x41)`))
+	f.Fuzz(func(t *testing.T, text string) {
+		c, err := Parse("haproxy.cfg", text, environment)
+		if err != nil {
+			return
+		}
+		if len(c.Master.Listen) == 0 || len(c.Master.Backend.Servers) == 0 {
+			t.Errorf("accepted with nowhere to listen or to go: %+v", c)
+		}
+		// A line that is refused anywhere must be refused after any file.
+		if _, err := Parse("haproxy.cfg", text+"\ntcp-request connection reject\n", environment); err == nil {
+			t.Error("an access rule was dropped")
+		}
+	})
+}
