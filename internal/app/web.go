@@ -65,6 +65,7 @@ func (a *app) openSites(ctx context.Context) error {
 			return bindError("metrics-listen", err)
 		}
 		s.mux.Handle("GET /metrics", scrape)
+		s.mux.Handle("GET /stats", health.StatsHandler(a.report))
 		s.aliases[file.MetricsPath], s.aliases[file.StatsPath] = "/metrics", "/stats"
 	}
 	return nil

@@ -1,0 +1,232 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/baton/baton/sentinel"
+)
+
+// tone is a class of stats.css. A colour is never shown without a word that says the same.
+type tone string
+
+const (
+	good tone = "good"
+	warn tone = "warn"
+	bad  tone = "bad"
+	calm tone = "calm"
+)
+
+// page is what stats.html shows.
+type page struct {
+	*Report
+	Now    time.Time
+	Paused bool
+
+	Tone             tone
+	Headline, Reason string
+	Problems         []ProblemStatus
+
+	Nodes, Sentinels, Names []row
+	// Master is empty unless clients are let through to it.
+	Master                             string
+	Linked, Replicas, Agreeing, Voters int
+	Clients                            int64
+}
+
+// row is one peer or name in a list.
+type row struct {
+	Name, Verdict string
+	Tone          tone
+	// Facts may hold empty strings, which are not shown.
+	Facts []string
+	Error string
+}
+
+func newPage(r *Report, now time.Time, paused bool) page {
+	status := r.Status()
+	p := page{
+		Report: r, Now: now, Paused: paused, Master: status.Master, Problems: status.Problems,
+		Names: convert(status.Names, nameRow),
+	}
+	for _, n := range status.Nodes {
+		if n.Name == p.Master {
+			p.Nodes = slices.Insert(p.Nodes, 0, nodeRow(n, true))
+			continue
+		}
+		p.Nodes = append(p.Nodes, nodeRow(n, false))
+		if p.Replicas++; n.Linked {
+			p.Linked++
+		}
+	}
+	p.Sentinels, p.Agreeing, p.Voters = sentinelRows(r.Snapshot.Sentinels)
+	// The snapshot's problems cover neither names nor ports.
+	for _, n := range status.Names {
+		if n.Error != "" {
+			p.Problems = append(p.Problems, ProblemStatus{n.Error, "check the name and the DNS server; `baton check` with the same settings says more"})
+		}
+	}
+	for _, port := range status.Ports {
+		p.Clients += port.Connections
+	}
+	// The ports share one limit.
+	if len(status.Ports) > 0 && p.Clients >= status.Ports[0].Limit {
+		p.Problems = append(p.Problems, ProblemStatus{
+			"the connection limit is reached, and new clients are turned away", "raise --max-connections, or look for a client that leaks connections",
+		})
+	}
+	p.Tone, p.Headline, p.Reason = verdict(r, len(p.Problems))
+	return p
+}
+
+func verdict(r *Report, problems int) (colour tone, headline, reason string) {
+	switch s := r.Snapshot; {
+	case r.Draining:
+		return calm, "Draining", "baton is shutting down"
+	case s.State == sentinel.Starting:
+		return calm, "Starting", s.Reason
+	case s.State == sentinel.Holding:
+		return warn, "Holding clients", s.Reason
+	case s.State == sentinel.Down:
+		return bad, "No master", s.Reason
+	case s.Degraded:
+		return warn, "Degraded", "clients reach a master that no Sentinel vouches for"
+	case problems == 1:
+		return warn, "Serving, with 1 problem", "clients still reach the master"
+	case problems > 1:
+		return warn, fmt.Sprintf("Serving, with %d problems", problems), "clients still reach the master"
+	default:
+		return good, "Serving", "clients reach the master"
+	}
+}
+
+func nodeRow(n NodeStatus, served bool) row {
+	r := row{Name: n.Name, Error: n.Error, Facts: []string{resolved(n.Name, n.Address)}}
+	switch {
+	case !n.Up:
+		r.Tone, r.Verdict = bad, "failing"
+	case n.Loading:
+		r.Tone, r.Verdict = warn, "loading"
+	case served && n.Writable:
+		r.Tone, r.Verdict = good, "master"
+	case served:
+		r.Tone, r.Verdict = warn, "master, refuses writes"
+	case n.Role == "master":
+		r.Tone, r.Verdict = warn, "says master, not used"
+	case n.Linked:
+		r.Tone, r.Verdict = calm, "replica"
+		r.Facts = append(r.Facts, count(n.LagBytes)+" bytes behind")
+	default:
+		r.Tone, r.Verdict = warn, "replica, not linked"
+	}
+	if n.Version != "" {
+		r.Facts = append(r.Facts, "version "+n.Version)
+	}
+	return r
+}
+
+// sentinelRows has a row for each address, and counts each Sentinel once.
+func sentinelRows(all []sentinel.Sentinel) (rows []row, agreeing, total int) {
+	known, agree := map[string]bool{}, map[string]bool{}
+	for _, s := range all {
+		// A name may have an IPv6 address at which its Sentinel has never listened, or the reverse.
+		if s.RunID == "" && slices.ContainsFunc(all, func(other sentinel.Sentinel) bool {
+			return other.RunID != "" && other.Name == s.Name && other.Addr.Addr().Is4() != s.Addr.Addr().Is4()
+		}) {
+			rows = append(rows, row{Name: s.Name, Tone: calm, Verdict: "unused address", Facts: []string{resolved(s.Name, s.Addr), s.Error}})
+			continue
+		}
+		rows = append(rows, sentinelRow(s))
+		id := cmp.Or(s.RunID, s.Addr.String())
+		if known[id] = true; s.Agrees {
+			agree[id] = true
+		}
+	}
+	return rows, len(agree), len(known)
+}
+
+func sentinelRow(s sentinel.Sentinel) row {
+	r := row{Name: s.Name, Error: s.Error, Facts: []string{resolved(s.Name, s.Addr)}}
+	switch {
+	case !s.Up:
+		// What it last said is of no use now.
+		r.Tone, r.Verdict = bad, "failing"
+		return r
+	case s.FailingOver:
+		r.Tone, r.Verdict = warn, "failing over"
+	case s.MasterDown:
+		r.Tone, r.Verdict = warn, "sees its master down"
+	case s.Agrees:
+		r.Tone, r.Verdict = good, "agrees"
+	default:
+		r.Tone, r.Verdict = warn, "not followed"
+	}
+	r.Facts = append(r.Facts, "names "+s.Master, "epoch "+strconv.FormatUint(s.Epoch, 10))
+	if !s.Subscribed {
+		r.Facts = append(r.Facts, "sends no events")
+	}
+	return r
+}
+
+func nameRow(n NameStatus) row {
+	r := row{Name: n.Name, Error: n.Error, Facts: convert(n.Addresses, netip.Addr.String)}
+	switch known := len(n.Addresses) > 0; {
+	case n.Error != "" && known:
+		r.Tone, r.Verdict = warn, "last answer kept"
+	case n.Error != "":
+		r.Tone, r.Verdict = bad, "failing"
+	case known:
+		r.Tone, r.Verdict = good, "resolves"
+	default:
+		r.Tone, r.Verdict = calm, "no answer yet"
+	}
+	return r
+}
+
+// resolved gives the address behind a name, unless the name already says it.
+func resolved(name string, address netip.AddrPort) string {
+	if !address.IsValid() || address.String() == name {
+		return ""
+	}
+	return "at " + address.Addr().String()
+}
+
+// Title leads with the state, which is all that a narrow tab shows.
+func (p page) Title() string { return p.Headline + " · " + cmp.Or(p.Snapshot.Group, "baton") }
+
+// Age is the time since then, in its two largest units.
+func (p page) Age(then time.Time) string {
+	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
+	switch s := int64(max(p.Now.Sub(then), 0) / time.Second); {
+	case s < minute:
+		return fmt.Sprintf("%ds", s)
+	case s < hour:
+		return fmt.Sprintf("%dm %ds", s/minute, s%minute)
+	case s < day:
+		return fmt.Sprintf("%dh %dm", s/hour, s%hour/minute)
+	default:
+		return fmt.Sprintf("%dd %dh", s/day, s%day/hour)
+	}
+}
+
+// count groups the digits of a number that is not negative.
+func count[N int64 | uint64](n N) string {
+	digits := fmt.Sprint(n)
+	var grouped strings.Builder
+	for i, digit := range digits {
+		if i > 0 && (len(digits)-i)%3 == 0 {
+			grouped.WriteByte(',')
+		}
+		grouped.WriteRune(digit)
+	}
+	return grouped.String()
+}
+
+func utc(t time.Time) string { return t.UTC().Format(time.DateTime + " UTC") }
+
+func holdLength(seconds float64) string { return strconv.FormatFloat(seconds, 'f', 2, 64) + "s" }

@@ -1,0 +1,34 @@
+package health
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/baton/baton/proxy"
+	"github.com/baton/baton/sentinel"
+)
+
+// These states pass too quickly, or come too late, for the tests in a browser.
+func TestStatsPageStates(t *testing.T) {
+	for want, report := range map[string]Report{
+		"<h1>Starting</h1>":        {Snapshot: &sentinel.Snapshot{}},
+		"<h1>Holding clients</h1>": {Snapshot: &sentinel.Snapshot{State: sentinel.Holding}},
+		"<h1>Draining</h1>":        {Snapshot: &sentinel.Snapshot{}, Draining: true},
+		"writes may be lost":       {Snapshot: &sentinel.Snapshot{}, History: History{Recent: []Failover{{}}}},
+		"up 2d 3h":                 {Snapshot: &sentinel.Snapshot{}, Started: time.Now().Add(-51 * time.Hour)},
+		"<dd>1,234,567</dd>":       {Snapshot: &sentinel.Snapshot{}, Ports: []Port{{"master", proxy.Stats{Accepted: 1234567, Limit: 1}}}},
+		"limit is reached": {
+			Snapshot: &sentinel.Snapshot{},
+			Ports:    []Port{{"master", proxy.Stats{Open: 1, Limit: 2}}, {"replica", proxy.Stats{Open: 1, Limit: 2}}},
+		},
+	} {
+		page := httptest.NewRecorder()
+		StatsHandler(func() *Report { return &report }).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/stats", nil))
+		if page.Code != http.StatusOK || !strings.Contains(page.Body.String(), want) {
+			t.Errorf("got %d, want 200 with %q:\n%s", page.Code, want, page.Body)
+		}
+	}
+}
