@@ -1,9 +1,11 @@
-// Package health serves /healthz, /readyz and /status. It only reads.
+// Package health serves /healthz, /readyz, /status and /stats. It only reads.
 package health
 
 import (
+	"slices"
 	"time"
 
+	"github.com/baton/baton/internal/remedy"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
 )
@@ -48,6 +50,35 @@ type Failover struct {
 	// Lossless says that the new master was seen to have every write of the old one.
 	// False means only that this is not known.
 	Lossless bool `json:"lossless"`
+}
+
+// ConnectionLimit returns the limit that the ports share.
+func (r *Report) ConnectionLimit() int64 {
+	if len(r.Ports) == 0 {
+		return 0
+	}
+	return r.Ports[0].Stats.Limit
+}
+
+func (r *Report) connections() (open int64) {
+	for _, port := range r.Ports {
+		open += port.Stats.Open
+	}
+	return open
+}
+
+// Problems returns the snapshot's, and those of names and ports.
+func (r *Report) Problems() []sentinel.Problem {
+	all := slices.Clone(r.Snapshot.Problems)
+	for _, n := range r.Snapshot.Names {
+		if n.Error != "" {
+			all = append(all, sentinel.Problem{Cause: n.Error, Remedy: n.Remedy})
+		}
+	}
+	if limit := r.ConnectionLimit(); limit > 0 && r.connections() >= limit {
+		all = append(all, sentinel.Problem{Cause: "the connection limit is reached, and new clients are turned away", Remedy: remedy.Full})
+	}
+	return all
 }
 
 // Ready reports whether new clients should be sent here, and if not, why. A

@@ -52,7 +52,7 @@ func newPage(r *Report, now time.Time, paused bool) page {
 	status := r.Status()
 	p := page{
 		Report: r, Now: now, Paused: paused, Master: status.Master, Problems: status.Problems,
-		Names: convert(status.Names, nameRow),
+		Names: convert(status.Names, nameRow), Clients: r.connections(),
 	}
 	for _, n := range status.Nodes {
 		if n.Name == p.Master {
@@ -65,21 +65,6 @@ func newPage(r *Report, now time.Time, paused bool) page {
 		}
 	}
 	p.Sentinels, p.Agreeing, p.Voters = sentinelRows(r.Snapshot.Sentinels)
-	// The snapshot's problems cover neither names nor ports.
-	for _, n := range status.Names {
-		if n.Error != "" {
-			p.Problems = append(p.Problems, ProblemStatus{n.Error, "check the name and the DNS server; `baton check` with the same settings says more"})
-		}
-	}
-	for _, port := range status.Ports {
-		p.Clients += port.Connections
-	}
-	// The ports share one limit.
-	if len(status.Ports) > 0 && p.Clients >= status.Ports[0].Limit {
-		p.Problems = append(p.Problems, ProblemStatus{
-			"the connection limit is reached, and new clients are turned away", "raise --max-connections, or look for a client that leaks connections",
-		})
-	}
 	p.Tone, p.Headline, p.Reason = verdict(r, len(p.Problems))
 	return p
 }
@@ -116,7 +101,7 @@ func nodeRow(n NodeStatus, served bool) row {
 		r.Tone, r.Verdict = good, "master"
 	case served:
 		r.Tone, r.Verdict = warn, "master, refuses writes"
-	case n.Role == "master":
+	case n.Role == string(sentinel.RoleMaster):
 		r.Tone, r.Verdict = warn, "says master, not used"
 	case n.Linked:
 		r.Tone, r.Verdict = calm, "replica"
@@ -134,10 +119,7 @@ func nodeRow(n NodeStatus, served bool) row {
 func sentinelRows(all []sentinel.Sentinel) (rows []row, agreeing, total int) {
 	known, agree := map[string]bool{}, map[string]bool{}
 	for _, s := range all {
-		// A name may have an IPv6 address at which its Sentinel has never listened, or the reverse.
-		if s.RunID == "" && slices.ContainsFunc(all, func(other sentinel.Sentinel) bool {
-			return other.RunID != "" && other.Name == s.Name && other.Addr.Addr().Is4() != s.Addr.Addr().Is4()
-		}) {
+		if s.Unused {
 			rows = append(rows, row{Name: s.Name, Tone: calm, Verdict: "unused address", Facts: []string{resolved(s.Name, s.Addr), s.Error}})
 			continue
 		}

@@ -25,7 +25,9 @@ type Status struct {
 	Nodes     []NodeStatus     `json:"nodes"`
 	Names     []NameStatus     `json:"names"`
 	Ports     []PortStatus     `json:"ports"`
-	Failovers []Failover       `json:"failovers"`
+	// ConnectionLimit is for all ports together.
+	ConnectionLimit int64      `json:"connection_limit"`
+	Failovers       []Failover `json:"failovers"`
 }
 
 // ProblemStatus is something that an operator should look at.
@@ -75,27 +77,26 @@ type PortStatus struct {
 	Connections int64  `json:"connections"`
 	Pinned      int64  `json:"pinned"`
 	Held        int64  `json:"held"`
-	Limit       int64  `json:"limit"`
 }
 
 // Status returns the report as /status gives it.
 func (r *Report) Status() Status {
 	s := r.Snapshot
 	status := Status{
-		Version: r.Version, State: r.State(), Reason: s.Reason, Since: s.Since, Group: s.Group, Epoch: s.Epoch,
+		Version: r.Version, State: r.State(), Reason: s.Reason, Since: s.Since, Group: s.Group, Epoch: s.Epoch, ConnectionLimit: r.ConnectionLimit(),
 		Failovers: append([]Failover{}, r.History.Recent...),
-		Problems:  convert(s.Problems, func(p sentinel.Problem) ProblemStatus { return ProblemStatus{p.Text, p.Remedy} }),
-		Sentinels: convert(s.Sentinels, func(v sentinel.Sentinel) SentinelStatus {
+		Problems:  convert(r.Problems(), func(p sentinel.Problem) ProblemStatus { return ProblemStatus{p.Cause, p.Remedy} }),
+		Sentinels: convert(slices.DeleteFunc(slices.Clone(s.Sentinels), func(v sentinel.Sentinel) bool { return v.Unused }), func(v sentinel.Sentinel) SentinelStatus {
 			return SentinelStatus{v.Name, v.Addr, v.Up, v.Subscribed, v.Master, v.Epoch, v.Agrees, v.MasterDown, v.FailingOver, v.Error}
 		}),
-		Nodes: convert(s.Processes(), func(n sentinel.Node) NodeStatus {
-			return NodeStatus{n.Name, n.Addr, n.Up, n.Role, n.Version, n.Loading, n.Writable, n.Linked, n.Lag, n.Error}
+		Nodes: convert(s.Nodes, func(n sentinel.Node) NodeStatus {
+			return NodeStatus{n.Name, n.Addr, n.Up, string(n.Role), n.Version, n.Loading, n.Writable, n.Linked, n.LagBytes, n.Error}
 		}),
 		Names: convert(s.Names, func(n sentinel.Name) NameStatus {
 			return NameStatus{n.Name, append([]netip.Addr{}, n.Addrs...), n.Error}
 		}),
 		Ports: convert(r.Ports, func(p Port) PortStatus {
-			return PortStatus{p.Name, p.Stats.Open, p.Stats.Pinned, p.Stats.Held, p.Stats.Limit}
+			return PortStatus{p.Name, p.Stats.Open, p.Stats.Pinned, p.Stats.Held}
 		}),
 	}
 	if status.Ready, _ = r.Ready(); s.State == sentinel.Serving {

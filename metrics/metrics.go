@@ -35,7 +35,8 @@ func collectState(s scrape.Writer, r *health.Report) {
 	}
 	s.Flag("master_up", "Whether clients are let through to a master.", snapshot.State == sentinel.Serving)
 	s.Gauge("master_epoch", "The config epoch of the master.", float64(snapshot.Epoch))
-	s.Gauge("problems", "Problems listed in /status.", float64(len(snapshot.Problems)))
+	s.Gauge("connections_limit", "The most clients at a time, on all ports together.", float64(r.ConnectionLimit()))
+	s.Gauge("problems", "Problems listed in /status.", float64(len(r.Problems())))
 
 	var holding time.Duration
 	if snapshot.State != sentinel.Serving {
@@ -54,7 +55,6 @@ func collectState(s scrape.Writer, r *health.Report) {
 }
 
 func collectTraffic(s scrape.Writer, ports []health.Port) {
-	s.Gauge("connections_limit", "The most clients at a time, on all ports together.", float64(ports[0].Stats.Limit))
 	for _, port := range ports {
 		s, stats := s.With("port", port.Name), port.Stats
 		s.Gauge("connections", "Clients connected.", float64(stats.Open))
@@ -87,6 +87,9 @@ func collectBytes(s scrape.Writer, bytes proxy.Bytes) {
 
 func collectPeers(s scrape.Writer, snapshot *sentinel.Snapshot) {
 	for _, v := range snapshot.Sentinels {
+		if v.Unused {
+			continue
+		}
 		s := s.With("sentinel", v.Name).With("address", v.Addr.String())
 		collectContact(s, "sentinel", v.Contact)
 		s.Flag("sentinel_subscribed", "Whether its events are being received.", v.Subscribed)
@@ -94,13 +97,13 @@ func collectPeers(s scrape.Writer, snapshot *sentinel.Snapshot) {
 		s.Gauge("sentinel_epoch", "The config epoch that it last gave.", float64(v.Epoch))
 	}
 	masters := 0
-	for _, n := range snapshot.Processes() {
+	for _, n := range snapshot.Nodes {
 		s := s.With("node", n.Name)
 		collectContact(s, "node", n.Contact)
-		isMaster := n.Up && n.Role == "master"
+		isMaster := n.Up && n.Role == sentinel.RoleMaster
 		s.Flag("node_master", "Whether it is up and says it is master.", isMaster)
 		s.Flag("node_linked", "Whether it is a loaded replica, in step with the master.", n.Linked)
-		s.Gauge("node_lag_bytes", "How far a linked replica is behind.", float64(n.Lag))
+		s.Gauge("node_lag_bytes", "How far a linked replica is behind.", float64(n.LagBytes))
 		if isMaster {
 			masters++
 		}
@@ -110,7 +113,7 @@ func collectPeers(s scrape.Writer, snapshot *sentinel.Snapshot) {
 		s := s.With("name", n.Name)
 		s.Flag("dns_up", "Whether its latest lookup succeeded.", n.Error == "" && len(n.Addrs) > 0)
 		s.Gauge("dns_addresses", "Addresses in its last good answer.", float64(len(n.Addrs)))
-		s.Counter("dns_retries_total", "Failed lookups.", n.Retries)
+		s.Counter("dns_retries_total", "Failed lookups.", n.Failures)
 		s.Counter("dns_changes_total", "Times that its addresses changed.", n.Changes)
 	}
 }

@@ -2,10 +2,11 @@ package proxy
 
 import (
 	"errors"
-	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
+
+	"github.com/baton/baton/internal/remedy"
 )
 
 const (
@@ -16,8 +17,6 @@ const (
 	// loadSlack is how many more clients the first loop may have than the emptiest.
 	// Keeping a client saves waking another thread.
 	loadSlack = 8
-	// complaintInterval keeps a lasting shortage to a log line a minute.
-	complaintInterval = time.Minute
 
 	descriptorRemedy = "raise the open-files limit, or lower --max-connections"
 	// tooManyClients is Redis's own wording, which clients know.
@@ -26,8 +25,7 @@ const (
 
 // acceptor is the listeners of a proxy.
 type acceptor struct {
-	listeners                []*socket
-	lastFullLog, lastFailLog time.Time
+	listeners []*socket
 }
 
 // accept reports whether more clients may be waiting.
@@ -48,7 +46,7 @@ func (l *loop) accept(listener *socket, batch int) bool {
 			// The listener stays readable, so it is left alone until the next sweep.
 			_ = l.poller.watch(listener, 0)
 			l.counters.acceptFailures.Add(1)
-			l.complain(&l.acceptor.lastFailLog, "cannot accept clients", zap.Error(err), descriptorRemedy)
+			l.proxy.complain("cannot accept clients", err.Error(), descriptorRemedy)
 			return false
 		}
 	}
@@ -60,8 +58,7 @@ func (l *loop) welcome(a arrival) {
 		send(a.fd, []byte(tooManyClients))
 		closeCleanly(a.fd, l.pool.buffer[:])
 		l.counters.rejected.Add(1)
-		l.complain(&l.acceptor.lastFullLog, "clients are turned away at the connection limit",
-			zap.Int64("limit", l.config.Limit.max), "raise --max-connections, or look for a client that leaks connections")
+		l.proxy.complain("clients are turned away", "the connection limit is reached", remedy.Full, zap.Int64("limit", l.config.Limit.max))
 		return
 	}
 	l.counters.accepted.Add(1)
@@ -77,13 +74,6 @@ func (l *loop) welcome(a arrival) {
 	}
 	owner.load.Add(1)
 	owner.deliver(a)
-}
-
-func (l *loop) complain(last *time.Time, message string, detail zap.Field, remedy string) {
-	if l.now.Sub(*last) >= complaintInterval {
-		*last = l.now
-		l.config.Log.Warn(message, detail, zap.String("remedy", remedy))
-	}
 }
 
 func (l *loop) tendListeners() {

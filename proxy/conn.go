@@ -89,7 +89,8 @@ func (l *loop) settle(c *conn) {
 	}
 	gate := l.route.Gate
 	if l.poller.watch(&c.client, c.clientInterest(gate)) != nil || l.poller.watch(&c.server, c.serverInterest(gate)) != nil {
-		l.counters.dropped.Add(1) // the kernel is out of memory or of watches
+		l.counters.dropped.Add(1)
+		l.proxy.complain("a client was closed", "the kernel is out of memory or of epoll watches", "raise fs.epoll.max_user_watches, or the memory limit")
 		l.close(c)
 	}
 }
@@ -117,6 +118,9 @@ func (l *loop) remove(c *conn) int {
 	l.unlink(c)
 	l.pool.release(&c.parked[toClient])
 	fd := c.client.fd
+	if c.client.tunnel == nil {
+		defer l.proxy.leave() // a tunnel leaves when it ends
+	}
 	l.poller.forget(&c.client)
 	c.phase = closed
 
@@ -125,6 +129,5 @@ func (l *loop) remove(c *conn) int {
 	l.conns[c.index].index = c.index
 	l.conns[last], l.conns = nil, l.conns[:last]
 	l.load.Add(-1)
-	l.proxy.leave()
 	return fd
 }

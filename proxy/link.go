@@ -8,6 +8,8 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
+
+	"github.com/baton/baton/internal/tlsfault"
 )
 
 const (
@@ -147,6 +149,7 @@ func (l *loop) swallowReplay(c *conn) {
 func (l *loop) replayFailed(c *conn) {
 	l.counters.dropped.Add(1)
 	l.counters.replayFailures.Add(1)
+	l.proxy.complain("a client was closed", "the new server refused its AUTH, SELECT or another setting", "give every node the same users, passwords and databases")
 	l.hangUp(c)
 }
 
@@ -179,6 +182,8 @@ func (l *loop) dialFailed(c *conn, err error) {
 		remedy := "check the network between baton and Redis"
 		if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
 			remedy = descriptorRemedy
+		} else if tlsfault.Explain(err) != "" {
+			remedy = tlsRemedy
 		}
 		l.config.Log.Warn("clients wait for a connection to the server", zap.Error(q.lastFailure), zap.String("remedy", remedy))
 	}

@@ -176,8 +176,9 @@ func (l *loop) deliver(a arrival) {
 
 func (l *loop) discard(a arrival) {
 	_ = unix.Close(a.fd)
-	a.tunnel.release()
-	l.proxy.leave()
+	if a.tunnel.release(); a.tunnel == nil {
+		l.proxy.leave()
+	}
 }
 
 func (l *loop) shutDown() {

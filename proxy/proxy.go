@@ -57,11 +57,12 @@ type steering struct {
 
 // Proxy is one port and its connections.
 type Proxy struct {
-	config  Config
-	addrs   []net.Addr
-	loops   []*loop
-	tallies tallies
-	tunnels tunnels
+	config     Config
+	addrs      []net.Addr
+	loops      []*loop
+	tallies    tallies
+	tunnels    tunnels
+	complaints complaints
 
 	steering          atomic.Pointer[steering]
 	open              gauge
@@ -73,6 +74,9 @@ type Proxy struct {
 // New binds the port. Clients wait until Run is called and a route is set.
 // Run must be called, and frees everything.
 func New(config Config) (*Proxy, error) {
+	if len(config.Listen) == 0 {
+		return nil, errors.New("no address to listen on")
+	}
 	config.Limit = cmp.Or(config.Limit, NewLimit(10000))
 	config.Log = cmp.Or(config.Log, zap.NewNop())
 	config.Loops = max(config.Loops, 1)
@@ -81,7 +85,8 @@ func New(config Config) (*Proxy, error) {
 	}
 	p := &Proxy{config: config}
 	p.steering.Store(&steering{})
-	p.tunnels.turns, p.tunnels.complained = make(chan struct{}, max(config.Loops/2, 1)), map[string]time.Time{}
+	p.tunnels.turns = make(chan struct{}, max(config.Loops/2, 1))
+	p.complaints.saidAt = map[string]time.Time{}
 	p.tunnels.buffers.New = func() any { return new([busyCopy]byte) }
 	if err := p.openLoops(); err != nil {
 		for _, l := range p.loops {
@@ -152,9 +157,7 @@ func (p *Proxy) Drain() {
 func (p *Proxy) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// After a complete drain, tunnels still get to deliver their last replies.
 	p.tunnels.ctx = ctx
-	defer p.tunnels.running.Wait()
 	var running sync.WaitGroup
 	failures := make([]error, len(p.loops))
 	for i, l := range p.loops {
@@ -176,6 +179,8 @@ func (p *Proxy) Run(ctx context.Context) error {
 	p.stopping.Store(true)
 	p.nudge()
 	running.Wait()
+	cancel()
+	p.tunnels.running.Wait()
 	return errors.Join(failures...)
 }
 
@@ -193,29 +198,4 @@ func (p *Proxy) emptiestLoop() *loop {
 		}
 	}
 	return emptiest
-}
-
-// Limit is a bound on the number of clients.
-type Limit struct {
-	max  int64
-	used atomic.Int64
-}
-
-// NewLimit returns a Limit of n clients.
-func NewLimit(n int) *Limit { return &Limit{max: int64(n)} }
-
-// enter takes a place for a client, if there is one; leave gives it back.
-func (p *Proxy) enter() bool {
-	limit := p.config.Limit
-	if limit.used.Add(1) > limit.max {
-		limit.used.Add(-1)
-		return false
-	}
-	p.open.add(1)
-	return true
-}
-
-func (p *Proxy) leave() {
-	p.config.Limit.used.Add(-1)
-	p.open.add(-1)
 }

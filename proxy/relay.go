@@ -74,7 +74,8 @@ func (l *loop) relay(c *conn, d direction) {
 	}
 }
 
-// spliceRun reports whether it moved anything. EOF and errors are left to copyPiece.
+// spliceRun reports whether it moved anything. If not, copyPiece finds
+// out why: after an error, which the splice has consumed, it sees EOF.
 func (l *loop) spliceRun(c *conn, d direction) bool {
 	run := c.opaque(d)
 	if run < minSplice || c.pinned && (!c.bulky[d] || c.wary && d == toServer) {
@@ -91,7 +92,7 @@ func (l *loop) spliceRun(c *conn, d direction) bool {
 		return false
 	}
 	c.skip(d, k.inPipe)
-	l.count(c, d, &l.counters.spliced, k.inPipe)
+	c.count(d, &l.counters.spliced, k.inPipe)
 	l.flush(c, d)
 	return true
 }
@@ -116,7 +117,7 @@ func (l *loop) copyPiece(c *conn, d direction) {
 		return
 	}
 	c.bulky[d] = n >= minSplice
-	l.count(c, d, &l.counters.copied, len(piece))
+	c.count(d, &l.counters.copied, len(piece))
 	sent, errno := send(c.destination(d), piece)
 	switch {
 	case sent == len(piece):
@@ -130,7 +131,7 @@ func (l *loop) copyPiece(c *conn, d direction) {
 // admit returns what may be forwarded of a client's piece, or nil if it closed the connection.
 func (l *loop) admit(c *conn, piece []byte, more bool) []byte {
 	// A departure can be stuck behind held bytes, and shows only once they are read.
-	if c.wary && peerDeparted(c.client.fd) {
+	if c.wary && (peerDeparted(c.client.fd) || c.client.tunnel.clientDeparted()) {
 		l.abandon(c)
 		return nil
 	}

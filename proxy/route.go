@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// Gate says what may pass between clients and the servers they are linked to.
+// Gate says what may pass between clients and the servers they are linked to. Each
+// value lets through more than the one before.
 type Gate uint8
 
 const (
@@ -59,7 +60,7 @@ func (r *Route) find(id string) *Target {
 
 func (r *Route) open() bool { return r.Gate == Open && len(r.Targets) > 0 }
 
-// steersLike reports whether the routes differ in nothing but their checks.
+// steersLike reports whether both routes send every connection the same way.
 func (r *Route) steersLike(other *Route) bool {
 	return r.Gate == other.Gate && r.Refusal == other.Refusal &&
 		slices.EqualFunc(r.Targets, other.Targets, func(a, b Target) bool { return a.ID == b.ID })

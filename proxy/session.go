@@ -162,8 +162,8 @@ func (s *session) answer(m mark) {
 		s.watching = s.watching && s.inMulti // inside MULTI it was only queued
 	case resp.Reset:
 		s.inMulti, s.watching = false, false
-		if s.settings != nil {
-			s.settings.reset()
+		if s.settings != nil && !s.settings.reset() {
+			s.pin()
 		}
 	case resp.Setting:
 		if s.settings == nil {

@@ -100,7 +100,12 @@ func (s *settings) recordClient(words []string) bool {
 	return true
 }
 
-func (s *settings) reset() { clear(s[:slotLibName]) }
+// reset reports whether the outcome is known: Redis 7.0 keeps NO-EVICT, and later versions do not.
+func (s *settings) reset() bool {
+	known := s[slotNoEvict] == ""
+	clear(s[:slotLibName])
+	return known
+}
 
 // replay counts the replies to replayed settings, which the client must not see.
 type replay struct {

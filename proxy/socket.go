@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,10 @@ const (
 	keepAliveInterval = 10
 	keepAliveCount    = 3
 )
+
+func keepAlive() net.KeepAliveConfig {
+	return net.KeepAliveConfig{Enable: true, Idle: keepAliveIdle * time.Second, Interval: keepAliveInterval * time.Second, Count: keepAliveCount}
+}
 
 // The sockets never block, so the calls on the data path skip the scheduler's
 // bookkeeping. recvfrom and sendto are cheaper than read and write.

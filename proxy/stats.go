@@ -98,7 +98,7 @@ func (t *tallies) stats() map[string]ServerStats {
 	return all
 }
 
-func (*loop) count(c *conn, d direction, path *[2]atomic.Uint64, n int) {
+func (c *conn) count(d direction, path *[2]atomic.Uint64, n int) {
 	path[d].Add(uint64(n))
 	c.tally.bytes[d].Add(uint64(n))
 }

@@ -17,8 +17,12 @@ import (
 // tlsHandshake is the first byte of a TLS connection, and of no Redis request.
 const tlsHandshake = 0x16
 
+const tlsRemedy = "check the server's certificate, and --redis-tls-ca-file, -server-name and -cert-file"
+
 // terminate shakes hands with a client, and then gives its plain text to a loop.
+// The client keeps its place in the limit until its descriptors are closed.
 func (p *Proxy) terminate(a arrival) {
+	defer p.leave()
 	t := p.tunnels.newTunnel(flushTimeout)
 	defer t.cancel()
 	raw, err := toConn(a.fd)
@@ -28,6 +32,9 @@ func (p *Proxy) terminate(a arrival) {
 	}
 	defer raw.Close()
 	defer context.AfterFunc(t.ctx, func() { _ = raw.Close() })()
+	// Neither call fails on an open TCP socket. FileConn has put Go's keepalive in place of the listener's.
+	t.client, _ = raw.(*net.TCPConn).SyscallConn()
+	_ = raw.(*net.TCPConn).SetKeepAliveConfig(keepAlive())
 	secure, err := p.tunnels.handshake(raw, tls.Server, p.config.TLS)
 	if plain := new(tls.RecordHeaderError); errors.As(err, plain) && plain.Conn != nil {
 		_, _ = raw.Write([]byte("-ERR this port requires TLS, and the client sent plain text\r\n"))
@@ -45,13 +52,12 @@ func (p *Proxy) terminate(a arrival) {
 	owner := p.emptiestLoop()
 	owner.load.Add(1)
 	owner.deliver(a)
-	p.tunnels.pump(secure, inner)
+	_ = p.tunnels.pump(secure, inner, secure.Close) // a loop never half-closes a client
 }
 
-// turnAway logs each cause once a minute. A client that only connects and
+// turnAway says why a client was lost. One that only connects and
 // leaves is a TCP health check, and no failure.
 func (p *Proxy) turnAway(a arrival, err error) {
-	p.leave()
 	cause, remedy := tlsfault.Explain(err), "give the client TLS, baton's CA and, if one is required, a certificate"
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -62,25 +68,7 @@ func (p *Proxy) turnAway(a arrival, err error) {
 		return
 	}
 	p.handshakeFailures.Add(1)
-	if p.tunnels.isNews(cause, time.Now()) {
-		p.config.Log.Warn("a client's TLS handshake failed", zap.Stringer("client", a.origin), zap.String("cause", cause), zap.String("remedy", remedy))
-	}
-}
-
-func (ts *tunnels) isNews(cause string, now time.Time) bool {
-	const maxCauses = 16 // a cause can hold text of the client's choosing
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	for old, at := range ts.complained {
-		if now.Sub(at) > complaintInterval {
-			delete(ts.complained, old)
-		}
-	}
-	if _, said := ts.complained[cause]; said || len(ts.complained) == maxCauses {
-		return false
-	}
-	ts.complained[cause] = now
-	return true
+	p.complain("a client's TLS handshake failed", cause, remedy, zap.Stringer("client", a.origin))
 }
 
 // originate starts a TLS link. The socket gives one byte when the link is made, or EOF if it cannot be.
@@ -94,17 +82,22 @@ func (p *Proxy) originate(server *socket, target Target) error {
 	p.tunnels.running.Go(func() {
 		defer t.cancel()
 		defer inner.Close()
-		if err := p.runLink(t, target, inner); err != nil {
-			t.failure.Store(&err)
+		err := p.runLink(t, target, inner)
+		if err == nil {
+			return
+		}
+		t.failure.Store(&err)
+		// Under TLS 1.3 a refused client certificate shows only after the handshake. The checks
+		// may not notice, since their connections are older than the certificate.
+		if cause := tlsfault.Explain(err); cause != "" {
+			p.complain("TLS to the server failed", cause, tlsRemedy, zap.Stringer("server", target.Addr))
 		}
 	})
 	return nil
 }
 
 func (p *Proxy) runLink(t *tunnel, target Target, inner *net.UnixConn) error {
-	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{
-		Enable: true, Idle: keepAliveIdle * time.Second, Interval: keepAliveInterval * time.Second, Count: keepAliveCount,
-	}}
+	dialer := net.Dialer{KeepAliveConfig: keepAlive()}
 	// The loop's connect timeout ends t.ctx.
 	raw, err := dialer.DialContext(t.ctx, "tcp", target.Addr.String())
 	if err != nil {
@@ -117,7 +110,7 @@ func (p *Proxy) runLink(t *tunnel, target Target, inner *net.UnixConn) error {
 		_, err = inner.Write([]byte{0})
 	}
 	if err == nil {
-		p.tunnels.pump(secure, inner)
+		err = p.tunnels.pump(secure, inner, secure.CloseWrite)
 	}
 	return err
 }
@@ -142,7 +135,7 @@ func (l *loop) sniff(c *conn) {
 	case n == 0:
 		l.close(c)
 	default:
-		c.undecided, c.tunnelled = false, first[0] != tlsHandshake
+		c.undecided, c.tunnelled, c.quietSince = false, first[0] != tlsHandshake, time.Now()
 		l.dialPromptly(c)
 	}
 }

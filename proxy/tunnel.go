@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +18,7 @@ import (
 const (
 	handshakeTimeout = 10 * time.Second
 	// flushTimeout is how long a closed client's tunnel may take to deliver what it holds.
-	flushTimeout = 5 * time.Second
+	flushTimeout = 30 * time.Second
 	// An idle tunnel keeps two buffers of idleCopy. It borrows one of busyCopy while a large value passes.
 	idleCopy = 1 << 10
 	busyCopy = 32 << 10
@@ -30,6 +31,8 @@ type tunnel struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	grace  time.Duration
+	// client is the TCP socket of a terminated connection.
+	client syscall.RawConn
 	// failure is why a link to a server could not be made.
 	failure atomic.Pointer[error]
 }
@@ -41,6 +44,16 @@ func (t *tunnel) release() {
 	}
 }
 
+// clientDeparted looks past the socket pair, where a close may be stuck behind held bytes.
+func (t *tunnel) clientDeparted() bool {
+	if t == nil {
+		return false
+	}
+	departed := true // if the socket is closed already
+	_ = t.client.Control(func(fd uintptr) { departed = peerDeparted(int(fd)) })
+	return departed
+}
+
 // tunnels owns the goroutines of a proxy's TLS connections.
 type tunnels struct {
 	ctx     context.Context
@@ -48,9 +61,6 @@ type tunnels struct {
 	// turns bounds the handshakes that compute at once, which leaves the loops their share of the CPU.
 	turns   chan struct{}
 	buffers sync.Pool
-
-	mu         sync.Mutex
-	complained map[string]time.Time
 }
 
 func (ts *tunnels) newTunnel(grace time.Duration) *tunnel {
@@ -117,21 +127,24 @@ func (ts *tunnels) handshake(raw net.Conn, wrap func(net.Conn, *tls.Config) *tls
 	return secure, err
 }
 
-// pump copies both ways until both have ended, passing half-closes on.
-func (ts *tunnels) pump(outer *tls.Conn, inner *net.UnixConn) {
+// pump copies both ways until both have ended, and returns why reading from outer
+// did. passEOF tells the peer that the loop has no more to send.
+func (ts *tunnels) pump(outer *tls.Conn, inner *net.UnixConn, passEOF func() error) error {
 	var both sync.WaitGroup
 	both.Go(func() {
 		if ts.copy(outer, inner) == nil {
-			_ = outer.CloseWrite()
+			_ = passEOF()
 		}
 		_ = inner.CloseRead()
 	})
-	if err := ts.copy(inner, outer); err == nil || errors.Is(err, io.ErrUnexpectedEOF) {
+	err := ts.copy(inner, outer)
+	if err == nil || errors.Is(err, io.ErrUnexpectedEOF) {
 		_ = inner.CloseWrite()
 	} else if !errors.Is(err, unix.EPIPE) { // EPIPE is the loop's own close, and replies may be left to deliver
 		_ = inner.Close()
 	}
 	both.Wait()
+	return err
 }
 
 // copy is io.Copy without a large buffer for each idle connection.

@@ -49,9 +49,10 @@ type fence struct {
 type decision struct {
 	state State
 	gate  Gate
-	// reason says why clients are not served, and since when that state or outage began.
+	// reason says why clients are not served.
 	reason string
-	since  time.Time
+	// since is when serving, or the outage, began.
+	since time.Time
 
 	master   choice
 	chosenAt time.Time

@@ -54,8 +54,9 @@ func (p *nodeProbe) interval() time.Duration {
 }
 
 func (p *nodeProbe) failed(ctx context.Context, f fault) {
-	// The query began a round trip ago at most, and a reply shows that Redis lived then.
-	askedAt := time.Now().Add(-minRetry)
+	// An error reply shows that Redis lived when it was sent, which was at most about this long ago.
+	const transit = 25 * time.Millisecond
+	askedAt := time.Now().Add(-transit)
 	p.watcher.post(ctx, func(time.Time) { p.view.hearFault(f, askedAt) })
 }
 
@@ -107,13 +108,9 @@ func (p *nodeProbe) ask(ctx context.Context, l *link) error {
 	}
 	pipe := l.client.Pipeline()
 	var pausing *redis.Cmd
-	lease := min(fenceLease, orders.fenceUntil.Sub(askedAt)).Truncate(time.Millisecond)
-	fenced := orders.fencedID == (choice{runID: p.info.runID, addr: l.addr}).id()
-	// A paused replica would stop applying its master's writes.
-	if lease > 0 && p.info.isMaster && fenced {
+	lease, due := p.lease(orders, l.addr, askedAt)
+	if due {
 		pausing = pipe.Do(ctx, "client", "pause", lease.Milliseconds(), "write")
-	} else if p.watcher.config.Audit {
-		pausing = pipe.Do(ctx, "client", "pause", 0, "write") // over before the next command
 	}
 	replication, persistence := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence")
 	// An error reply is left to each command, since the pause may be refused alone.
@@ -126,10 +123,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *link) error {
 	}
 	f := parseInfo(replication.Val(), persistence.Val())
 	if _, guarded := f["min_slaves_good_slaves"]; guarded && p.minReplicas == 0 {
-		// INFO does not say how many are needed. Where CONFIG is forbidden, one is assumed.
-		const setting = "min-replicas-to-write"
-		needed, _ := strconv.ParseInt(l.client.ConfigGet(ctx, setting).Val()[setting], 10, 64)
-		p.minReplicas = max(needed, 1)
+		p.minReplicas = askMinReplicas(ctx, l)
 	}
 	info, err := parseNode(p.info, f, p.minReplicas)
 	if err != nil {
@@ -142,10 +136,8 @@ func (p *nodeProbe) ask(ctx context.Context, l *link) error {
 	case pausing == nil:
 	case pausing.Err() != nil:
 		refusal = l.explain(pausing.Err()).text
-	case time.Now().Before(p.pause.until) && !p.pause.since.Before(orders.fenceSince):
-		p.pause.until = askedAt.Add(lease)
 	default:
-		p.pause = pause{since: askedAt, until: askedAt.Add(lease), position: info.position}
+		p.pause = p.pause.renewed(orders.fenceSince, askedAt, time.Now(), lease, info.position)
 	}
 	paused := p.pause
 	p.watcher.post(ctx, func(time.Time) {
@@ -155,4 +147,21 @@ func (p *nodeProbe) ask(ctx context.Context, l *link) error {
 		}
 	})
 	return nil
+}
+
+// lease returns the CLIENT PAUSE to send now, if one is due.
+func (p *nodeProbe) lease(orders *nodeOrders, addr netip.AddrPort, now time.Time) (time.Duration, bool) {
+	lease := min(fenceLease, orders.fenceUntil.Sub(now)).Truncate(time.Millisecond)
+	// A paused replica would stop applying its master's writes.
+	if lease > 0 && p.info.isMaster && orders.fencedID == (choice{runID: p.info.runID, addr: addr}).id() {
+		return lease, true
+	}
+	return 0, p.watcher.config.CheckFence
+}
+
+// askMinReplicas is needed because INFO gives only the replicas there are. Where CONFIG is forbidden, one is assumed.
+func askMinReplicas(ctx context.Context, l *link) int64 {
+	const setting = "min-replicas-to-write"
+	needed, _ := strconv.ParseInt(l.client.ConfigGet(ctx, setting).Val()[setting], 10, 64)
+	return max(needed, 1)
 }

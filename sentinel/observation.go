@@ -62,11 +62,11 @@ func (c *contact) answering(now time.Time) bool {
 }
 
 type nameView struct {
-	name             string
-	addrs            []netip.Addr
-	tried            bool
-	err              string
-	retries, changes uint64
+	name              string
+	addrs             []netip.Addr
+	tried             bool
+	err, remedy       string
+	failures, changes uint64
 }
 
 // stage is how far a Sentinel has got with a failover that has not yet promoted anyone.
@@ -111,7 +111,7 @@ type answer struct {
 	downAfter time.Duration
 	// quorum and peers are the votes it needs to call the master down, and the other Sentinels it knows.
 	quorum, peers int
-	noQuorum      string
+	quorumError   string
 	replicas      []address.Address
 	failover      attempt
 }
@@ -180,6 +180,16 @@ type pause struct {
 	since, until time.Time
 	// position is where the node's writes stopped.
 	position position
+}
+
+// renewed adds a lease that was asked for at askedAt and confirmed at now. The run
+// is unbroken only if the last lease, of the same fence, was still in force then.
+func (p pause) renewed(fenceSince, askedAt, now time.Time, lease time.Duration, reached position) pause {
+	if !now.Before(p.until) || p.since.Before(fenceSince) {
+		p = pause{since: askedAt, position: reached}
+	}
+	p.until = askedAt.Add(lease)
+	return p
 }
 
 type nodeView struct {
@@ -276,6 +286,13 @@ func (o *observations) knownSentinels() int {
 		}
 	}
 	return known
+}
+
+// unused excuses the IPv6 address of a name whose Sentinel has only ever answered on IPv4, and the reverse.
+func (o *observations) unused(s *sentinelView) bool {
+	return s.runID == "" && s.fault.failed() && !s.fault.fromRedis() && slices.ContainsFunc(o.sentinels, func(other sentinelView) bool {
+		return other.seed == s.seed && other.addr.Addr().Is4() != s.addr.Addr().Is4() && (!other.tried || other.runID != "")
+	})
 }
 
 func (o *observations) name(host string) *nameView {

@@ -93,9 +93,9 @@ func (w *Watcher) reconcileNames(ctx context.Context, hosts []string) {
 		w.names = append(w.names, p)
 		w.probes.Go(func() {
 			w.resolver.Watch(ctx, host, func(a resolve.Answer) {
-				view := nameView{name: host, addrs: a.Addrs, tried: true, retries: a.Retries, changes: a.Changes}
+				view := nameView{name: host, addrs: a.Addrs, tried: true, failures: a.Retries, changes: a.Changes}
 				if a.Err != nil {
-					view.err = a.Err.Error()
+					view.err, view.remedy = a.Err.Error(), resolve.Remedy(a.Err)
 				}
 				w.post(ctx, func(time.Time) { p.view = view })
 			})

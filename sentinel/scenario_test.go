@@ -86,7 +86,7 @@ func (w *world) play(line string) {
 		w.expect(strings.TrimPrefix(line, "expect "))
 	case "problem", "no-problem":
 		part, problems := strings.Join(words[1:], " "), w.d.problems(&w.o, w.now)
-		if slices.ContainsFunc(problems, func(p problem) bool { return strings.Contains(p.Text, part) }) != (words[0] == "problem") {
+		if slices.ContainsFunc(problems, func(p problem) bool { return strings.Contains(p.Cause, part) }) != (words[0] == "problem") {
 			w.t.Errorf("%s: have %v", line, problems)
 		}
 	default:

@@ -83,10 +83,10 @@ func (p *sentinelProbe) ask(ctx context.Context, l *link) error {
 		return err
 	}
 	a.runID = p.runID
-	if p.watcher.config.Audit {
+	if p.watcher.config.CheckQuorum {
 		// Not being allowed to ask says nothing about the quorum.
 		if err := l.client.Do(ctx, "sentinel", "ckquorum", group).Err(); redis.HasErrorPrefix(err, "NOQUORUM") {
-			a.noQuorum = strings.TrimPrefix(l.explain(err).text, "it answers NOQUORUM ")
+			a.quorumError = l.explain(err).text
 		}
 	}
 	p.watcher.post(ctx, func(now time.Time) { p.view.hearAnswer(a, askedAt, now) })
@@ -200,9 +200,9 @@ func (p *sentinelProbe) heard(ctx context.Context, message *redis.Message) {
 	if group == nil || !slices.Contains(strings.Fields(message.Payload), *group) {
 		return
 	}
-	news, urgent := parseEvent(message.Channel, message.Payload, *group)
+	news, ok := parseEvent(message.Channel, message.Payload, *group)
 	p.watcher.post(ctx, func(now time.Time) {
-		if urgent {
+		if ok {
 			p.view.hearEvent(news, now)
 		}
 		p.cue.give()

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -36,8 +37,8 @@ type Config struct {
 	// Nodes are host[:6379] to watch besides those that the Sentinels name. They
 	// let a master be found when no Sentinel answers.
 	Nodes []string
-	// MasterName is the group. Empty means the only one there is.
-	MasterName                 string
+	// Group is the name in the Sentinels' monitor line. Empty means the only one there is.
+	Group                      string
 	SentinelAccess, NodeAccess Access
 	// DNSServers are ip:port, and replace those of /etc/resolv.conf.
 	DNSServers []string
@@ -45,9 +46,11 @@ type Config struct {
 	HoldTimeout time.Duration
 	// Fence pauses the old master's writes during a failover.
 	Fence bool
-	// Audit also asks each Sentinel for its quorum, and each node whether it would allow the fence.
-	Audit bool
+	// CheckQuorum adds SENTINEL CKQUORUM to each poll of a Sentinel, and CheckFence
+	// a CLIENT PAUSE of no length to each poll of a node. They are for a one-off check.
+	CheckQuorum, CheckFence bool
 	// Publish gets each Snapshot in order, on the watcher's goroutine. It must not block.
+	// It is called also when nothing has changed: at least every 250 ms, and every 5 ms during a failover.
 	Publish func(*Snapshot)
 	Log     *zap.Logger
 }
@@ -89,14 +92,19 @@ func New(config Config) (*Watcher, error) {
 	if w.givenNodes, err = parseAll(config.Nodes, 6379, maxNodes); err != nil {
 		return nil, fmt.Errorf("nodes: %w", err)
 	}
-	if config.MasterName != "" {
-		w.group.Store(&config.MasterName)
+	for _, server := range config.DNSServers {
+		if _, err := netip.ParseAddrPort(server); err != nil {
+			return nil, fmt.Errorf("DNS server %q: %w", server, err)
+		}
+	}
+	if config.Group != "" {
+		w.group.Store(&config.Group)
 	}
 	dns := resolve.System(config.DNSServers)
 	dns.Log = config.Log
 	w.resolver = resolve.New(dns)
 	w.reporter = reporter{log: config.Log, open: map[string]*report{}}
-	w.snapshot.Store(&Snapshot{Reason: "no Sentinel has answered yet", Since: time.Now(), Group: config.MasterName})
+	w.snapshot.Store(&Snapshot{Reason: "no Sentinel has answered yet", Since: time.Now(), Group: config.Group})
 	return w, nil
 }
 

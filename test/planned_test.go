@@ -3,6 +3,7 @@ package test
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
@@ -38,8 +39,13 @@ func plainBaton(t *testing.T, cluster *testbed.Cluster, args ...string) *testbed
 func handOver(t *testing.T, cluster *testbed.Cluster, writers []testbed.Writer, mode ...string) testbed.Outcome {
 	var total testbed.Outcome
 	var pauses []time.Duration
-	for range failovers(t) {
+	random := rand.New(rand.NewPCG(3, 0))
+	for round := range failovers(t) {
 		cluster.WaitSettled()
+		if round > 0 {
+			// Settling follows the 10 s clocks of Sentinel and of replication. This meets them at any phase.
+			time.Sleep(time.Duration(random.Int64N(int64(10 * time.Second))))
+		}
 		old, running := cluster.Master(), testbed.StartWriters(t, writers...)
 		cluster.StartFailover(mode...)
 		master := cluster.WaitNewMaster(old)
@@ -54,7 +60,8 @@ func handOver(t *testing.T, cluster *testbed.Cluster, writers []testbed.Writer, 
 	}
 	slices.Sort(pauses)
 	total.Pause = pauses[len(pauses)/2]
-	t.Logf("%d failovers: %+v (the pause is the median; the longest was %v)", len(pauses), total, slices.Max(pauses))
+	t.Logf("%d failovers: %d acknowledged, %d lost, %d doubled, %d errors, %d closed; median pause %v, longest %v",
+		len(pauses), total.Acknowledged, total.Lost, total.Doubled, total.Errors, total.Reconnects, total.Pause, slices.Max(pauses))
 	return total
 }
 

@@ -93,6 +93,56 @@ func TestTLSFaultsOfClientsNameTheirCauseAndStallNobody(t *testing.T) {
 	}
 }
 
+func TestTLSClientsThatLeaveAreGone(t *testing.T) {
+	authority := testbed.NewAuthority(t)
+	cluster, b := start(t, single(), "--tls-cert-file", authority.Issue(t, time.Hour, serviceName).Bundle)
+	dial := func() *testbed.Conn {
+		c := b.Dial().StartTLS(authority.Trusting(serviceName))
+		c.Must("PING")
+		return c
+	}
+	waitMetric(t, b, 1, "baton_sentinel_subscribed")
+	descriptors := b.Descriptors()
+	for range 20 {
+		dial().Must("QUIT") // and the socket stays open
+	}
+	waitMetric(t, b, 0, "baton_connections")
+	if now := b.Descriptors(); now > descriptors+2 {
+		t.Errorf("%d descriptors, after %d", now, descriptors)
+	}
+
+	leaving, staying := dial(), dial()
+	cluster.Nodes[0].Kill()
+	waitState(t, b, "holding")
+	// More writes than the socket pair takes, so that the close is stuck behind them.
+	for range 500 {
+		send(t, leaving, "INCR n")
+	}
+	check(t, leaving.Close())
+	cluster.Nodes[0].Restart()
+	waitMetric(t, b, 1, "baton_connections")
+	expect(t, staying, "GET n", "(nil)")
+}
+
+func TestACertificateThatRedisRefusesAfterRotationIsSaid(t *testing.T) {
+	t.Parallel()
+	options := single()
+	options.Authority = testbed.NewAuthority(t)
+	own := options.Authority.Issue(t, time.Hour, serviceName)
+	options.Certificate = own
+	file := newMount(t, own.PEM)
+	b := ready(testbed.StartCluster(t, options).StartBaton(append(trust(options.Authority, own, serviceName), "--redis-tls-cert-file", file.path, "--redis-tls-key-file", file.path)...))
+	old := client(t, b)
+	file.swap(testbed.NewAuthority(t).Issue(t, time.Hour, serviceName).PEM)
+	b.WaitLog("reloaded")
+	// Redis's reset can overtake its alert.
+	until(t, "the refusal is logged", func() bool {
+		_, err := b.Dial().Do("PING")
+		return err != nil && strings.Contains(b.Log(), "it refuses baton")
+	})
+	expect(t, old, "PING", "PONG")
+}
+
 // mount is a file that is replaced as the kubelet does it, by swapping a link to its folder.
 type mount struct {
 	t    *testing.T

@@ -70,7 +70,7 @@ func newRoot() *cobra.Command {
 		return &config.Error{Source: "command line", Cause: cause, Remedy: "see baton --help"}
 	})
 	config.AddFlags(root.Flags())
-	// Not cobra's own: its template would keep every method in the binary, 10 MB of them.
+	// Not cobra's own, which prints another line than `baton version` does.
 	root.Flags().BoolP("version", "v", false, "print the version, and exit")
 	root.Flags().BoolP("check-config", "c", false, "check and print the settings, without using the network, and exit")
 	root.AddCommand(

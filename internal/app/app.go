@@ -95,7 +95,7 @@ func await(ctx context.Context, signal <-chan os.Signal, deadline <-chan time.Ti
 // WatcherConfig is the part of the settings that concerns Sentinel.
 func WatcherConfig(s *config.Settings, log *zap.Logger) sentinel.Config {
 	return sentinel.Config{
-		Sentinels: s.Sentinels, Nodes: s.Nodes, MasterName: s.MasterName, DNSServers: s.DNSServers,
+		Sentinels: s.Sentinels, Nodes: s.Nodes, Group: s.MasterName, DNSServers: s.DNSServers,
 		SentinelAccess: sentinel.Access{Username: s.Sentinel.Username, Passwords: s.Sentinel.Password.Candidates, TLS: s.Sentinel.TLS},
 		NodeAccess:     sentinel.Access{Username: s.Redis.Username, Passwords: s.Redis.Password.Candidates, TLS: s.Redis.TLS},
 		HoldTimeout:    s.HoldTimeout, Fence: s.Fence, Log: log,

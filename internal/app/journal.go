@@ -40,10 +40,10 @@ type journal struct {
 
 	// master was the last to be served.
 	master sentinel.Node
-	// checked is the counts when its latest check came in, and before those of the
-	// check before. A crash closes clients sooner than any check can tell of it.
-	before, checked proxy.Stats
-	outage          *outage
+	// A failover is counted from the check of the master before the latest, because
+	// a crash closes clients sooner than any check can tell of it.
+	atPreviousCheck, atLatestCheck proxy.Stats
+	outage                         *outage
 }
 
 func newJournal(log *zap.Logger) *journal {
@@ -63,7 +63,7 @@ func (j *journal) note(s *sentinel.Snapshot, stats proxy.Stats, now time.Time) {
 	}
 	if j.outage == nil && serving && s.Master.ID == j.master.ID {
 		if s.Master.CheckedAt.After(j.master.CheckedAt) {
-			j.master, j.before, j.checked = *s.Master, j.checked, stats
+			j.master, j.atPreviousCheck, j.atLatestCheck = *s.Master, j.atLatestCheck, stats
 		}
 		return
 	}
@@ -107,9 +107,9 @@ func (j *journal) finish(stats proxy.Stats) {
 	held := o.ended.Sub(o.began).Round(time.Millisecond)
 	record := health.Failover{
 		At: o.began, From: from.Name, To: o.to.Name, Why: o.why, HoldSeconds: held.Seconds(),
-		Moved: stats.Moved - j.before.Moved, Closed: stats.Dropped - j.before.Dropped, Lossless: o.lossless,
+		Moved: stats.Moved - j.atPreviousCheck.Moved, Closed: stats.Dropped - j.atPreviousCheck.Dropped, Lossless: o.lossless,
 	}
-	j.outage, j.master, j.before, j.checked = nil, o.to, stats, stats
+	j.outage, j.master, j.atPreviousCheck, j.atLatestCheck = nil, o.to, stats, stats
 	if from.ID == "" {
 		j.log.Info("serving", zap.String("master", o.to.Name))
 		return

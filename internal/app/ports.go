@@ -76,7 +76,7 @@ func (a *app) openPorts() error {
 func (p *port) steer(s *sentinel.Snapshot, now time.Time) {
 	route := p.route(s, now)
 	if p.haproxy != nil {
-		p.haproxy.Observe(s, route.Targets, now)
+		p.haproxy.LabelAndObserve(s, route.Targets, now)
 	}
 	p.proxy.SetRoute(route)
 }

@@ -39,7 +39,7 @@ type replicaRouter struct{ hopefulAt time.Time }
 
 func (r *replicaRouter) route(s *sentinel.Snapshot, now time.Time) proxy.Route {
 	route := proxy.Route{Gate: proxy.Open}
-	for _, n := range s.Processes() {
+	for _, n := range s.Nodes {
 		if n.Linked {
 			route.Targets = append(route.Targets, target(&n))
 		}

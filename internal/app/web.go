@@ -2,11 +2,13 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -72,7 +74,11 @@ func (a *app) openSites(ctx context.Context) error {
 }
 
 func bindError(flag string, err error) error {
-	return fmt.Errorf("--%s: %w; stop what holds the port, or choose another address", flag, err)
+	remedy := "choose an address of this host that this user may bind, and check the open-files limit"
+	if errors.Is(err, syscall.EADDRINUSE) {
+		remedy = "stop what holds the port, or choose another"
+	}
+	return fmt.Errorf("--%s: %w; %s", flag, err, remedy)
 }
 
 func (a *app) siteAt(ctx context.Context, address string) (site, error) {

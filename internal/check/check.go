@@ -46,15 +46,14 @@ type Report struct {
 
 // Run never fences and never writes. earlier are steps to list first.
 func Run(ctx context.Context, config sentinel.Config, earlier []Step) (*Report, error) {
-	wantsFence := config.Fence
-	config.Fence, config.Audit = false, true
+	config.Fence, config.CheckFence, config.CheckQuorum = false, config.Fence, true
 	snapshot, err := observe(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	r := &Report{Steps: slices.Concat(earlier, lookUp(ctx, config.DNSServers, snapshot.Names), judge(snapshot, wantsFence))}
+	r := &Report{Steps: slices.Concat(earlier, lookUp(ctx, config.DNSServers, snapshot.Names), judge(snapshot, config.CheckFence))}
 	r.Healthy = !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Result == Fail })
-	if snapshot.Master != nil {
+	if snapshot.State == sentinel.Serving {
 		r.Master = snapshot.Master.Name
 	}
 	return r, nil
@@ -70,11 +69,11 @@ func observe(ctx context.Context, config sentinel.Config) (*sentinel.Snapshot, e
 		if ctx.Err() != nil {
 			return // the probes are being stopped, which is no fault of their peers
 		}
-		if seen = s; !s.Complete || completeAt.IsZero() {
+		if seen = s; !s.AllTried || completeAt.IsZero() {
 			completeAt = time.Now()
 		}
 		listening := !slices.ContainsFunc(s.Sentinels, func(v sentinel.Sentinel) bool { return v.Up && !v.Subscribed })
-		if s.Complete && (s.State == sentinel.Serving && listening || time.Since(completeAt) > settleTime) {
+		if s.AllTried && (s.State == sentinel.Serving && listening || time.Since(completeAt) > settleTime) {
 			done()
 		}
 	}

@@ -3,8 +3,8 @@ package check
 import (
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/baton/baton/internal/remedy"
 	"github.com/baton/baton/sentinel"
 )
 
@@ -13,7 +13,7 @@ func judge(s *sentinel.Snapshot, wantsFence bool) []Step {
 	var steps []Step
 	var voters []sentinel.Sentinel
 	for _, v := range s.Sentinels {
-		steps = append(steps, judgeSentinel(v, s))
+		steps = append(steps, judgeSentinel(v))
 		if v.Up && !slices.ContainsFunc(voters, func(other sentinel.Sentinel) bool { return other.RunID == v.RunID }) {
 			voters = append(voters, v)
 		}
@@ -21,7 +21,7 @@ func judge(s *sentinel.Snapshot, wantsFence bool) []Step {
 	if len(voters) > 0 {
 		steps = append(steps, judgeAgreement(voters, s), judgeQuorum(voters, s.Group))
 	}
-	nodes := s.Processes()
+	nodes := s.Nodes
 	for _, n := range nodes {
 		steps = append(steps, judgeNode(n, s))
 	}
@@ -32,21 +32,18 @@ func judge(s *sentinel.Snapshot, wantsFence bool) []Step {
 	return steps
 }
 
-func judgeSentinel(v sentinel.Sentinel, s *sentinel.Snapshot) Step {
+func judgeSentinel(v sentinel.Sentinel) Step {
 	step := Step{Kind: "sentinel", Subject: v.Name, Result: Fail}
 	if v.Name != v.Addr.String() {
 		step.Subject += " at " + v.Addr.Addr().String()
 	}
 	switch {
+	case v.Unused:
+		step.Result, step.Detail = OK, "unused: it answers on the other address family"
 	case !v.Up:
 		step.Detail, step.Remedy = unanswered(v.Contact)
-		if slices.ContainsFunc(s.Sentinels, func(o sentinel.Sentinel) bool {
-			return o.Up && o.Name == v.Name && o.Addr.Addr().Is4() != v.Addr.Addr().Is4()
-		}) {
-			step.Result = Warn // it answers on the other family
-		}
 	case !v.Subscribed:
-		step.Detail, step.Remedy = "it answers but sends no events, so a failover would be seen too late", "allow the Sentinel user SUBSCRIBE, PING and all channels"
+		step.Detail, step.Remedy = "it answers but sends no events, so a failover would be seen too late", remedy.NoEvents
 	case v.MasterDown:
 		step.Detail, step.Remedy = fmt.Sprintf("it cannot reach master %s", v.Master), "check the master, the network between them, and Sentinel's auth-pass"
 	default:
@@ -55,7 +52,7 @@ func judgeSentinel(v sentinel.Sentinel, s *sentinel.Snapshot) Step {
 	return step
 }
 
-func unanswered(c sentinel.Contact) (detail, remedy string) {
+func unanswered(c sentinel.Contact) (detail, advice string) {
 	if c.Error == "" {
 		return "it could not be asked", "see the steps above"
 	}
@@ -67,21 +64,27 @@ func judgeAgreement(voters []sentinel.Sentinel, s *sentinel.Snapshot) Step {
 	for _, v := range voters {
 		if v.Master != first.Master && (!v.Agrees || !first.Agrees) {
 			detail := fmt.Sprintf("the Sentinels disagree: %s names %s, and %s names %s", first.Name, first.Master, v.Name, v.Master)
-			return Step{"agreement", s.Group, Fail, detail, "check that they can reach each other; SENTINEL RESET one that is stale"}
+			return Step{"agreement", s.Group, Fail, detail, remedy.Disagreement}
 		}
 	}
-	if known := first.Peers + 1; known > len(s.Sentinels) {
-		detail := fmt.Sprintf("baton is given %d of %d Sentinels, and cannot save the writes of a failover that another leads", len(s.Sentinels), known)
+	given := len(voters)
+	for _, v := range s.Sentinels {
+		if !v.Up && !v.Unused {
+			given++
+		}
+	}
+	if known := first.Peers + 1; known > given {
+		detail := fmt.Sprintf("baton is given %d of %d Sentinels, and cannot save the writes of a failover that another leads", given, known)
 		return Step{"agreement", s.Group, Warn, detail, "give --sentinel all of them, or SENTINEL RESET to forget those that are gone"}
 	}
 	return Step{"agreement", s.Group, OK, fmt.Sprintf("all %d that answer name %s", len(voters), first.Master), ""}
 }
 
 func judgeQuorum(voters []sentinel.Sentinel, group string) Step {
-	const remedy = "bring Sentinels back, or lower the quorum; until then no failover can happen"
+	const advice = "bring Sentinels back, or lower the quorum; until then no failover can happen"
 	for _, v := range voters {
-		if v.NoQuorum != "" {
-			return Step{"quorum", group, Fail, fmt.Sprintf("no quorum, says %s: %s", v.Name, v.NoQuorum), remedy}
+		if v.QuorumError != "" {
+			return Step{"quorum", group, Fail, fmt.Sprintf("no quorum at %s: %s", v.Name, v.QuorumError), advice}
 		}
 	}
 	return Step{"quorum", group, OK, fmt.Sprintf("%d are needed, and no Sentinel says that it lacks them", voters[0].Quorum), ""}
@@ -94,15 +97,15 @@ func judgeNode(n sentinel.Node, s *sentinel.Snapshot) Step {
 		step.Detail, step.Remedy = unanswered(n.Contact)
 	case n.Loading:
 		step.Detail, step.Remedy = "it is loading its data", "wait for it"
-	case n.Role == "master" && s.Master != nil && n.RunID != s.Master.RunID:
+	case n.Role == sentinel.RoleMaster && s.Master != nil && n.RunID != s.Master.RunID:
 		step.Detail = fmt.Sprintf("two masters: it says it is master, and so does %s, which is used", s.Master.Name)
-		step.Remedy = "Sentinel should demote it within 20 s; if not, send it REPLICAOF"
-	case n.Role == "master" && !n.Writable:
-		step.Detail, step.Remedy = "master, but it refuses writes: too few replicas are in step", "bring a replica back, or lower min-replicas-to-write"
-	case n.Role == "master":
+		step.Remedy = remedy.TwoMasters
+	case n.Role == sentinel.RoleMaster && !n.Writable:
+		step.Detail, step.Remedy = "master, but it refuses writes: too few replicas are in step", remedy.Unwritable
+	case n.Role == sentinel.RoleMaster:
 		step.Result, step.Detail = OK, "credentials accepted; master; version "+n.Version
 	case n.Linked:
-		step.Result, step.Detail = OK, fmt.Sprintf("credentials accepted; replica, lag %d bytes; version %s", n.Lag, n.Version)
+		step.Result, step.Detail = OK, fmt.Sprintf("credentials accepted; replica, lag %d bytes; version %s", n.LagBytes, n.Version)
 	default:
 		step.Detail, step.Remedy = "replica, but not linked to the master", "see its log, and check its masterauth"
 	}
@@ -115,16 +118,22 @@ func judgeMaster(s *sentinel.Snapshot) Step {
 		return Step{"master", s.Master.Name, Fail, "it says it is master, and no Sentinel vouches for it", "see the steps above"}
 	case s.State == sentinel.Serving:
 		return Step{"master", s.Master.Name, OK, "clients would be served", ""}
-	case strings.HasSuffix(s.Reason, "says it is a replica"):
-		return Step{"master", "none", Fail, s.Reason, "send SENTINEL FAILOVER, or wait for Sentinel to do so some 20 s after down-after"}
+	case slices.ContainsFunc(s.Nodes, func(n sentinel.Node) bool { return isNamedReplica(n, s) }):
+		return Step{"master", "none", Fail, s.Reason, remedy.MasterIsReplica}
 	}
 	return Step{"master", "none", Fail, s.Reason, "see the steps above"}
 }
 
+func isNamedReplica(n sentinel.Node, s *sentinel.Snapshot) bool {
+	return n.Role == sentinel.RoleReplica && slices.ContainsFunc(s.Sentinels, func(v sentinel.Sentinel) bool {
+		return v.Master == n.Name || slices.Contains(n.Aliases, v.Master)
+	})
+}
+
 func judgeFence(nodes []sentinel.Node) Step {
 	for _, n := range nodes {
-		if n.FenceRefusal != "" {
-			return Step{"fence", n.Name, Warn, "fencing is not permitted: " + n.FenceRefusal, "allow the user CLIENT PAUSE, or set --fence=false"}
+		if n.FenceError != "" {
+			return Step{"fence", n.Name, Warn, "fencing is not permitted: " + n.FenceError, remedy.FenceRefused}
 		}
 	}
 	return Step{"fence", "CLIENT PAUSE", OK, "fencing is permitted on every node that answers", ""}

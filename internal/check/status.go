@@ -59,7 +59,7 @@ func PrintStatus(w io.Writer, s *health.Status) {
 	row("state", s.State, strings.TrimSpace("since "+s.Since.Format(time.RFC3339)+" "+s.Reason))
 	row("master", s.Master, fmt.Sprintf("group %s, epoch %d", s.Group, s.Epoch))
 	for _, p := range s.Ports {
-		row("port", p.Name, fmt.Sprintf("%d of %d connections, %d pinned, %d held", p.Connections, p.Limit, p.Pinned, p.Held))
+		row("port", p.Name, fmt.Sprintf("%d of %d connections, %d pinned, %d held", p.Connections, s.ConnectionLimit, p.Pinned, p.Held))
 	}
 	for _, v := range s.Sentinels {
 		row("sentinel", v.Name, orError(v.Error, fmt.Sprintf("names %s at epoch %d", v.Master, v.Epoch)))

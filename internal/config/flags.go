@@ -3,14 +3,11 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/baton/baton/internal/haproxycfg"
-	"github.com/baton/baton/internal/secret"
 )
 
 // The kinds are the words that --help shows for a flag's value.
@@ -42,7 +39,7 @@ func flagSpecs() []flagSpec {
 		{"hold-timeout", kindDuration, "30s", "how long clients wait for a master before they get -MASTERDOWN"},
 		{"fence", kindSwitch, "true", "pause writes on the old master during a failover"},
 		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},
-		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is a subscriber or is owed a reply"},
+		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is pinned (as subscribers are) or is owed a reply"},
 		{"drain-timeout", kindDuration, "25s", "how long SIGTERM or SIGUSR1 waits for connections to come to rest"},
 		{"haproxy-config", kindFile, "", "take the other settings from a haproxy.cfg (default, with no --sentinel: " + haproxycfg.DefaultPath + ")"},
 		{"log-level", kindName, "info", "debug, info, warn or error"},
@@ -99,61 +96,3 @@ func AddFlags(flags *pflag.FlagSet) {
 		}
 	}
 }
-
-// Error is a wrong setting.
-type Error struct {
-	// Source is the flag, variable or file at fault.
-	Source, Cause, Remedy string
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("%s: %s; %s", e.Source, e.Cause, e.Remedy) }
-
-// reader reads settings by their flag's name, and keeps the first error.
-type reader struct {
-	flags  *pflag.FlagSet
-	getenv func(string) string
-	// fromFile is the values that the haproxy.cfg at filePath gives to flags.
-	fromFile map[string]string
-	filePath string
-
-	secrets  []secret.Watched
-	warnings []Warning
-	err      error
-}
-
-func variable(name string) string {
-	return "BATON_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-}
-
-// given reports whether a flag or its variable is set. An empty variable is not.
-func (r *reader) given(name string) bool {
-	return r.flags.Changed(name) || strings.TrimSpace(r.getenv(variable(name))) != ""
-}
-
-func (r *reader) fromEnvironment(name string) bool { return r.given(name) && !r.flags.Changed(name) }
-
-func (r *reader) fromHAProxy(name string) bool { return !r.given(name) && r.fromFile[name] != "" }
-
-func (r *reader) text(name string) string {
-	if r.fromEnvironment(name) {
-		return strings.TrimSpace(r.getenv(variable(name)))
-	}
-	if r.fromHAProxy(name) {
-		return r.fromFile[name]
-	}
-	return strings.TrimSpace(r.flags.Lookup(name).Value.String())
-}
-
-func (r *reader) fail(name, cause, remedy string) {
-	source := "--" + name
-	if r.fromEnvironment(name) {
-		source += " (from " + variable(name) + ")"
-	} else if r.fromHAProxy(name) {
-		source += " (from " + r.filePath + ")"
-	}
-	if r.err == nil {
-		r.err = &Error{source, cause, remedy}
-	}
-}
-
-func (r *reader) warn(cause, remedy string) { r.warnings = append(r.warnings, Warning{cause, remedy}) }

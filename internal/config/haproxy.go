@@ -23,6 +23,7 @@ func (r *reader) loadHAProxy() (*haproxycfg.Config, error) {
 	file, err := haproxycfg.Load(r.filePath, r.getenv)
 	if err == nil {
 		r.fromFile = flagValues(file)
+		r.findKeys()
 	}
 	return file, err
 }
@@ -46,14 +47,6 @@ func flagValues(c *haproxycfg.Config) map[string]string {
 			values[peer+"-tls-ca-file"] = secure.CAFile
 		}
 	}
-	// HAProxy looks for a key that is not in the certificate's file beside it.
-	for _, prefix := range []string{"tls-", "redis-tls-", "sentinel-tls-"} {
-		if certFile := values[prefix+"cert-file"]; certFile != "" {
-			if _, err := os.Stat(certFile + ".key"); err == nil {
-				values[prefix+"key-file"] = certFile + ".key"
-			}
-		}
-	}
 	for name, d := range map[string]time.Duration{"idle-timeout": c.IdleTimeout, "drain-timeout": c.DrainTimeout} {
 		if d > 0 {
 			values[name] = d.String()
@@ -63,6 +56,19 @@ func flagValues(c *haproxycfg.Config) map[string]string {
 		values["max-connections"] = strconv.Itoa(c.MaxConnections)
 	}
 	return values
+}
+
+// findKeys looks for the key of each of the file's certificates beside it, as HAProxy does.
+func (r *reader) findKeys() {
+	for _, prefix := range []string{"tls-", "redis-tls-", "sentinel-tls-"} {
+		if !r.fromHAProxy(prefix + "cert-file") {
+			continue
+		}
+		path := r.fromFile[prefix+"cert-file"] + ".key"
+		if _, err := os.Stat(path); err == nil {
+			r.fromFile[prefix+"key-file"] = path
+		}
+	}
 }
 
 // terminated returns the TLS of whichever frontend has it. If both have, it is the same.

@@ -146,6 +146,8 @@ func (p *parser) addFrontend(s *section) {
 		// Once a connection is established, the tunnel timeout replaces the other two.
 		c.IdleTimeout = cmp.Or(backend.tunnel, leastSet(s.client, backend.server))
 		c.MaxConnections = leastSet(c.MaxConnections, s.maxConnections)
+	} else if s.maxConnections > 0 || s.client+backend.connect+backend.server+backend.tunnel > 0 {
+		p.ignore("the replica port's own timeouts and maxconn")
 	}
 	if port.Name != "" {
 		p.refuse(s.line, "a second frontend leads to the same role as "+port.Name, "move its bind line there")
@@ -168,10 +170,9 @@ func (p *parser) listen(s *section) ([]string, ServerTLS) {
 		if b.tls != secure {
 			p.refuse(b.line, "the bind lines of one section differ in TLS", "give them the same options")
 		}
-		// The IPv4 and the IPv6 wildcard are one listener.
 		addresses = append(addresses, b.addresses...)
 	}
-	slices.Sort(addresses)
+	slices.Sort(addresses) // for Compact: the IPv4 and the IPv6 wildcard have become the same
 	secure.CertFile, secure.ClientCAFile = under(p.global.crtBase, secure.CertFile), under(p.global.caBase, secure.ClientCAFile)
 	secure.MinVersion = max(secure.MinVersion, p.global.bindMinTLS)
 	return slices.Compact(addresses), secure
@@ -184,6 +185,9 @@ func (p *parser) backend(s *section) Backend {
 		return b
 	}
 	for i, server := range s.servers {
+		if server.resolvers != "" {
+			p.useResolvers(server)
+		}
 		secure := p.clientTLS(s, server)
 		if i > 0 && secure != b.TLS {
 			p.refuse(server.line, "the servers of one backend differ in TLS", "give them the same options")

@@ -20,7 +20,7 @@ type server struct {
 	Server
 	line                int
 	dataTLS, checkTLS   bool
-	verify              string
+	verify, resolvers   string
 	caFile, certFile    string
 	verifyHost, sniName string
 }
@@ -96,7 +96,7 @@ func (p *parser) server(defaults server, d directive) server {
 }
 
 func (p *parser) serverOptions(s *server, d directive, from int) {
-	const harmless = "inter fastinter downinter fall rise maxconn maxqueue slowstart resolvers resolve-prefer resolve-opts init-addr on-marked-down on-marked-up"
+	const harmless = "inter fastinter downinter fall rise maxconn maxqueue slowstart resolve-prefer resolve-opts init-addr on-marked-down on-marked-up"
 	for i := from; i < len(d.words); i++ {
 		option := d.arg(i)
 		if isOneOf(option, "check ssl check-ssl") {
@@ -109,6 +109,8 @@ func (p *parser) serverOptions(s *server, d directive, from int) {
 			s.verify = value
 		case option == "ca-file":
 			s.caFile = value
+		case option == "resolvers":
+			s.resolvers = value
 		case option == "crt":
 			s.certFile = value
 		case option == "verifyhost":

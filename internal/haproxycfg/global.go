@@ -3,6 +3,7 @@ package haproxycfg
 import (
 	"crypto/tls"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,11 +44,35 @@ func (p *parser) applyGlobal(d directive) {
 	}
 }
 
-func (p *parser) applyResolvers(d directive) {
+// resolvers is a section of that name. It counts only if a server refers to it.
+type resolvers struct {
+	name    string
+	servers []string
+	// system is parse-resolv-conf.
+	system bool
+}
+
+func (p *parser) useResolvers(s server) {
+	at := slices.IndexFunc(p.resolvers, func(r *resolvers) bool { return r.name == s.resolvers })
+	switch {
+	case at < 0 && s.resolvers != "default":
+		p.refuse(s.line, "there is no resolvers section of that name", "add it, or remove the option")
+	case at < 0:
+	case p.resolvers[at].system && len(p.resolvers[at].servers) > 0,
+		p.config.DNSServers != nil && !slices.Equal(p.config.DNSServers, p.resolvers[at].servers):
+		p.refuse(s.line, "baton has one list of DNS servers for every name", "use one resolvers section, with either nameserver lines or parse-resolv-conf")
+	default:
+		p.config.DNSServers = p.resolvers[at].servers
+	}
+}
+
+func (p *parser) applyResolvers(r *resolvers, d directive) {
 	switch keyword := d.arg(0); {
 	case keyword == "nameserver":
-		p.config.DNSServers = append(p.config.DNSServers, p.serverAddress(d.line, d.arg(2)))
-	case isOneOf(keyword, "parse-resolv-conf hold timeout resolve_retries accepted_payload_size"):
+		r.servers = append(r.servers, p.serverAddress(d.line, d.arg(2)))
+	case keyword == "parse-resolv-conf":
+		r.system = true
+	case isOneOf(keyword, "hold timeout resolve_retries accepted_payload_size"):
 		p.ignore("resolvers " + keyword)
 	default:
 		p.unsupported(d.line, keyword)

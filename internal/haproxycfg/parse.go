@@ -78,11 +78,12 @@ func (d directive) args(from int) []string {
 }
 
 type parser struct {
-	config   Config
-	refusals []Refusal
-	global   global
-	defaults section
-	sections []*section
+	config    Config
+	refusals  []Refusal
+	global    global
+	defaults  section
+	sections  []*section
+	resolvers []*resolvers
 	// apply takes the directives of the current section.
 	apply func(directive)
 }
@@ -121,7 +122,9 @@ func (p *parser) beginSection(d directive) bool {
 	case "global":
 		p.apply = p.applyGlobal
 	case "resolvers":
-		p.apply = p.applyResolvers
+		r := &resolvers{name: d.arg(1)}
+		p.resolvers = append(p.resolvers, r)
+		p.apply = func(d directive) { p.applyResolvers(r, d) }
 	case "defaults":
 		p.defaults = section{}
 		p.apply = func(d directive) { p.applyProxy(&p.defaults, d) }
@@ -129,14 +132,17 @@ func (p *parser) beginSection(d directive) bool {
 		s := p.defaults.inherit(kind, d.arg(1), d.line)
 		p.sections = append(p.sections, s)
 		p.apply = func(d directive) { p.applyProxy(s, d) }
-		if !isName(s.name) || len(p.sections) > maxSections {
-			p.refuse(d.line, fmt.Sprintf("the section has no plain name, or is one of more than %d", maxSections), "name it, or remove it")
+		if !isName(s.name) {
+			p.refuse(d.line, "the section has no plain name", "use letters, digits and - _ . :")
 		}
 	case "userlist", "peers", "mailers", "cache", "program", "ring", "http-errors", "log-forward", "crt-store":
 		p.unsupported(d.line, kind)
 		p.apply = func(directive) {}
 	default:
 		return false
+	}
+	if len(p.sections)+len(p.resolvers) > maxSections {
+		p.refuse(d.line, fmt.Sprintf("the file has more than %d sections", maxSections), "remove those that are not for Redis")
 	}
 	if len(d.words) > 2 {
 		p.refuse(d.line, "baton reads nothing after a section's name", "write inherited defaults just before the section, and addresses on a bind line")

@@ -40,7 +40,7 @@ func TestSettingsAreDerivedHoweverTheFileIsSaved(t *testing.T) {
 			Backend: Backend{Name: "secondaries", Servers: []Server{{"a", "shop-0:6379"}}, Login: login, Sticky: true}},
 		HealthListen: []string{":8000"}, MetricsListen: []string{":9000"}, HealthPath: "/alive", MetricsPath: "/prom", StatsPath: "/page",
 		ConnectTimeout: 3 * time.Second, IdleTimeout: 4 * time.Minute, MaxConnections: 2000,
-		Ignored: []string{"log", "server inter", "timeout check"},
+		Ignored: []string{"log", "server inter", "the replica port's own timeouts and maxconn", "timeout check"},
 	}
 	for name, text := range map[string]string{
 		"clean": sample, "CRLF": edited("\n", "\r\n"), "tabs": edited("\n  ", "\n\t", " check", "\t\tcheck"),
@@ -58,6 +58,14 @@ func TestSettingsAreDerivedHoweverTheFileIsSaved(t *testing.T) {
 func TestTheTunnelTimeoutIsTheIdleLimit(t *testing.T) {
 	if got := mustParse(t, edited("timeout check 2s", "timeout tunnel 1d")).IdleTimeout; got != 24*time.Hour {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestOnlyResolversThatAServerUsesCount(t *testing.T) {
+	const section = "resolvers own\n nameserver a 127.0.0.9:53\n"
+	unused, used := mustParse(t, sample+section), mustParse(t, edited("inter 1s", "resolvers own")+section)
+	if unused.DNSServers != nil || fmt.Sprint(used.DNSServers) != "[127.0.0.9:53]" {
+		t.Errorf("got %q and %q", unused.DNSServers, used.DNSServers)
 	}
 }
 

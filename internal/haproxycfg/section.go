@@ -67,7 +67,9 @@ func (p *parser) applyProxy(s *section, d directive) {
 		}
 	case keyword == "use-server" && isSentinelVote(d):
 	case keyword == "balance" && isOneOf(d.arg(1), "source roundrobin static-rr leastconn random"):
-		s.sticky = d.arg(1) == "source"
+		if s.sticky = d.arg(1) == "source"; isOneOf(d.arg(1), "leastconn random") {
+			p.ignore("balance " + d.arg(1))
+		}
 	case keyword == "maxconn":
 		s.maxConnections = p.number(d)
 	case keyword == "timeout":

@@ -48,6 +48,7 @@ type Frontend struct {
 	mu      sync.Mutex
 	backend upness
 	servers []upness
+	active  int
 }
 
 // NewFrontend starts with everything down.
@@ -56,39 +57,30 @@ func NewFrontend(config *haproxycfg.Frontend, now time.Time) *Frontend {
 	return &Frontend{config: config, backend: down, servers: slices.Repeat([]upness{down}, len(config.Backend.Servers))}
 }
 
-// Observe labels each target of a route with the name of its server, and notes which are in use.
-func (f *Frontend) Observe(s *sentinel.Snapshot, targets []proxy.Target, now time.Time) {
+// LabelAndObserve labels each target of a route with the name of its server, and notes which are in use.
+func (f *Frontend) LabelAndObserve(s *sentinel.Snapshot, targets []proxy.Target, now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i, server := range f.config.Backend.Servers {
-		// The file has names where Sentinel may have IP addresses, so they meet at the process.
-		configured := node(s, func(n sentinel.Node) bool { return n.Name == server.Address })
-		at := slices.IndexFunc(targets, func(t proxy.Target) bool {
-			return configured.RunID == node(s, func(n sentinel.Node) bool { return n.ID == t.ID }).RunID
-		})
+		n := node(s, server.Address)
+		at := slices.IndexFunc(targets, func(t proxy.Target) bool { return t.ID == n.ID })
 		if at >= 0 {
 			targets[at].Label = server.Name
 		}
-		f.servers[i].set(at >= 0 && configured.Up, now)
+		f.servers[i].set(at >= 0 && n.Up, now)
 	}
-	f.backend.set(f.active() > 0, now)
+	f.active = len(targets)
+	f.backend.set(f.active > 0, now)
 }
 
-func node(s *sentinel.Snapshot, matches func(sentinel.Node) bool) sentinel.Node {
-	if at := slices.IndexFunc(s.Nodes, matches); at >= 0 {
-		return s.Nodes[at]
-	}
-	return sentinel.Node{}
-}
-
-func (f *Frontend) active() int {
-	n := 0
-	for _, server := range f.servers {
-		if server.up {
-			n++
+// node looks at aliases too: the file has names where Sentinel may have IP addresses.
+func node(s *sentinel.Snapshot, address string) sentinel.Node {
+	for _, n := range s.Nodes {
+		if n.Name == address || slices.Contains(n.Aliases, address) {
+			return n
 		}
 	}
-	return n
+	return sentinel.Node{}
 }
 
 // NewCollector returns the haproxy_* metrics. frontends is in the order of the
@@ -108,7 +100,7 @@ func NewCollector(frontends []*Frontend, report func() *health.Report) prometheu
 func (f *Frontend) collect(w scrape.Writer, r *health.Report, stats proxy.Stats) {
 	// Copied, because the watcher must not wait for a scrape.
 	f.mu.Lock()
-	backendUp, serversUp, active := f.backend, slices.Clone(f.servers), f.active()
+	backendUp, serversUp, active := f.backend, slices.Clone(f.servers), f.active
 	f.mu.Unlock()
 
 	var all proxy.ServerStats
@@ -146,7 +138,7 @@ func (f *Frontend) collect(w scrape.Writer, r *health.Report, stats proxy.Stats)
 		collectLinks(one, counts, serversUp[i])
 		one.Counter("connection_errors_total", "Failed attempts to connect a client.", counts.DialFailures)
 		// HAProxy counts only the failures of a server that was up, not each of an outage.
-		one.Counter("check_failures_total", "Times that it stopped answering.", node(r.Snapshot, func(n sentinel.Node) bool { return n.Name == server.Address }).Flaps)
+		one.Counter("check_failures_total", "Times that it stopped answering.", node(r.Snapshot, server.Address).Flaps)
 		one.Gauge("check_last_change_seconds", "Time since it came into use, or went out of it.", time.Since(serversUp[i].changedAt).Seconds())
 	}
 }

@@ -43,9 +43,9 @@ const (
 )
 
 const (
-	// MaxSettingBytes bounds the words kept of one request. It is the most that
+	// maxSettingBytes bounds the words kept of one request. It is the most that
 	// Redis takes in one argument before authentication.
-	MaxSettingBytes = 16 << 10
+	maxSettingBytes = 16 << 10
 	// maxSettingWords is above the seven of HELLO with every option.
 	maxSettingWords = 10
 )
@@ -74,7 +74,7 @@ func (w *words) wanted() bool { return w.count <= w.extra }
 
 func (w *words) add(p []byte) {
 	if w.count > 0 {
-		if w.doubtful = w.doubtful || len(w.kept.text)+len(p) > MaxSettingBytes; !w.doubtful {
+		if w.doubtful = w.doubtful || len(w.kept.text)+len(p) > maxSettingBytes; !w.doubtful {
 			w.kept.text = append(w.kept.text, p...)
 		}
 		return

@@ -142,9 +142,6 @@ func (r *Replies) endLength() bool {
 	return r.values < maxLength
 }
 
-// Between reports whether no reply is half scanned.
-func (r *Replies) Between() bool { return r.values == 0 }
-
 // Values returns how many values the current reply has declared and not yet given.
 func (r *Replies) Values() int64 { return r.values }
 

@@ -117,7 +117,7 @@ func TestEachKindOfReplyEndsAtItsLastByte(t *testing.T) {
 	for _, sample := range replySamples() {
 		var r Replies
 		n, progress := r.Scan([]byte(sample + "+next\r\n"))
-		if n != len(sample) || progress != Complete || !r.Between() {
+		if n != len(sample) || progress != Complete || r.Values() != 0 {
 			t.Errorf("%.40q: took %d of %d bytes, progress %d", sample, n, len(sample), progress)
 		}
 		if failed := sample[0] == '-' || sample[0] == '!'; r.Failed() != failed || r.FailedWith("EXECABORT") != strings.HasPrefix(sample, "-EXECABORT") {

@@ -10,6 +10,8 @@ import (
 // HAProxyOptions configures StartHAProxy.
 type HAProxyOptions struct {
 	Target string // the address to relay to
+	// Bind holds options of the bind line, such as "ssl crt FILE".
+	Bind string
 	// Backend holds further lines of the proxy's section, such as "option splice-auto".
 	Backend []string
 	// Sections holds further whole sections of the config.
@@ -42,10 +44,10 @@ defaults
   timeout client 6m
   timeout server 6m
 listen redis
-  bind %s
+  bind %s %s
   %s
 %s
-`, addr, backend, options.Sections))
+`, addr, options.Bind, backend, options.Sections))
 
 	p := Start(t, Command{Path: haproxyProgram(t), Args: []string{"-db", "-f", config}, CPUs: options.CPUs})
 	p.waitUntil(func() error {
@@ -56,6 +58,31 @@ listen redis
 		return conn.Close()
 	})
 	return &HAProxy{Process: p, Addr: addr}
+}
+
+// StartHAProxy starts one that checks as Argo CD's HAProxy does: every 3 s, a node is the master
+// if it says so and two Sentinels name it. The cluster needs a password, and an IP address for each node.
+func (c *Cluster) StartHAProxy() *HAProxy {
+	backend := []string{
+		"option tcp-check",
+		`tcp-check send "AUTH ` + c.options.Password + `\r\n"`, "tcp-check expect string +OK",
+		`tcp-check send "INFO replication\r\n"`, "tcp-check expect string role:master",
+	}
+	var votes strings.Builder
+	for i, node := range c.Nodes {
+		backend = append(backend,
+			fmt.Sprintf("use-server node%d if { srv_is_up(node%[1]d) } { nbsrv(votes%[1]d) ge 2 }", i),
+			fmt.Sprintf("server node%d %s check inter 3s fall 1 rise 1", i, node.Addr))
+		fmt.Fprintf(&votes, `backend votes%d
+  option tcp-check
+  tcp-check send "SENTINEL GET-MASTER-ADDR-BY-NAME %s\r\n"
+  tcp-check expect string %s
+`, i, c.Group, node.Host)
+		for j, s := range c.Sentinels {
+			fmt.Fprintf(&votes, "  server sentinel%d %s check inter 3s\n", j, s.Addr)
+		}
+	}
+	return StartHAProxy(c.t, HAProxyOptions{Backend: backend, Sections: votes.String()})
 }
 
 // HAProxyVersion returns the version of the program that StartHAProxy runs.

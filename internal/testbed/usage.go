@@ -11,12 +11,17 @@ import (
 )
 
 // RssAnon returns the process's resident anonymous memory, in bytes.
-func (p *Process) RssAnon() int64 {
+func (p *Process) RssAnon() int64 { return p.memory("Anonymous") }
+
+// Rss returns all its resident memory, the program's own pages included, in bytes.
+func (p *Process) Rss() int64 { return p.memory("Rss") }
+
+func (p *Process) memory(kind string) int64 {
 	p.t.Helper()
 	// The figure in /proc/PID/status is approximate; this one walks the page tables.
 	rollup, err := os.ReadFile(p.procPath("smaps_rollup"))
 	must(p.t, err)
-	kib, err := strconv.ParseInt(strings.TrimSuffix(field(string(rollup), "Anonymous"), " kB"), 10, 64)
+	kib, err := strconv.ParseInt(strings.TrimSuffix(field(string(rollup), kind), " kB"), 10, 64)
 	must(p.t, err)
 	return kib << 10
 }

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -28,7 +29,9 @@ type Writer struct {
 	Pipeline int
 	// Large, if set, is the size of a value that goes with each.
 	Large int
-	TLS   *tls.Config
+	// Timeout, if set, is how long it waits for a reply before it reconnects.
+	Timeout time.Duration
+	TLS     *tls.Config
 }
 
 // Outcome is what some writers saw, held against what the master has.
@@ -39,6 +42,8 @@ type Outcome struct {
 	Reconnects int
 	// Pause is the longest that a writer went between two writes that lasted.
 	Pause time.Duration
+	// Resumed is when that pause ended.
+	Resumed time.Time
 }
 
 type acknowledgement struct {
@@ -119,7 +124,10 @@ func (w *Writers) Stop(master *Server) Outcome {
 				outcome.Lost++
 				continue
 			}
-			outcome.Pause, last = max(outcome.Pause, a.at.Sub(last)), a.at
+			if pause := a.at.Sub(last); pause > outcome.Pause {
+				outcome.Pause, outcome.Resumed = pause, a.at
+			}
+			last = a.at
 		}
 	}
 	return outcome
@@ -130,6 +138,7 @@ func (r *writerRun) connect(t TB) error {
 	if err != nil {
 		return err
 	}
+	conn.Timeout = cmp.Or(r.Timeout, conn.Timeout)
 	if r.TLS != nil {
 		conn.StartTLS(r.TLS)
 	}

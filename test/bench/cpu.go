@@ -1,60 +1,110 @@
 package main
 
 import (
+	"encoding/csv"
+	"fmt"
 	"net"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/baton/baton/internal/testbed"
 )
 
-// load is one run of redis-benchmark: so many SETs, then as many GETs.
+// elements is the length of the list and the hash's fields and values together.
+const elements = 600
+
+// load is one run of redis-benchmark.
 type load struct {
 	name, title string
-	clients     int
-	pipeline    int
-	valueSize   int
+	arguments   string
 	requests    int // of each command; enough for a second or two
+	tls         bool
+	// beside is another load that runs meanwhile.
+	beside string
 }
 
 func loads() []load {
+	const small = "-t set,get -d 64 "
 	return []load{
-		{name: "small", title: "50 clients, 64 B", clients: 50, pipeline: 1, valueSize: 64, requests: 50_000},
-		{name: "pipeline", title: "50 clients, 64 B, pipeline 16", clients: 50, pipeline: 16, valueSize: 64, requests: 480_000},
-		{name: "1m", title: "8 clients, 1 MiB", clients: 8, pipeline: 1, valueSize: 1 << 20, requests: 1000},
+		{name: "small", title: "50 clients, 64 B", arguments: small + "-c 50", requests: 40_000},
+		{name: "pipeline", title: "pipeline 16", arguments: small + "-c 50 -P 16", requests: 400_000},
+		{name: "64k", title: "8 clients, 64 KiB", arguments: "-t set,get -c 8 -d 65536", requests: 8000},
+		{name: "1m", title: "8 clients, 1 MiB", arguments: "-t set,get -c 8 -d 1048576", requests: 600},
+		{name: "connect", title: "connect, GET, close", arguments: "-c 10 -k 0 GET absent", requests: 6000},
+		{name: "one", title: "one client", arguments: small + "-c 1", requests: 8000},
+		{name: "beside", title: "one client beside a bulk transfer", arguments: "-c 1 GET absent", requests: 2000, beside: "-t set,get -c 1 -d 8388608 -n 100 -l"},
+		{name: "lrange", title: "LRANGE of 600", arguments: "-c 50 LRANGE list 0 -1", requests: 8000},
+		{name: "hgetall", title: "HGETALL of 300", arguments: "-c 50 HGETALL hash", requests: 8000},
+		{name: "tls", title: "TLS, 50 clients, 64 B", arguments: small + "-c 50 --tls --insecure", requests: 25_000, tls: true},
 	}
 }
 
 func (l load) measure(b *bench) []row {
-	return b.compare([]string{"CPU µs a request: " + l.title}, func(p proxy) []float64 {
+	fill := b.redis().Dial()
+	fill.Must("DEL", "list")
+	for i := range elements {
+		fill.Must("RPUSH", "list", fmt.Sprintf("item%04d", i))
+		fill.Must("HSET", "hash", fmt.Sprintf("field%03d", i/2), "12345678")
+	}
+	order, certificate := []contender{baton, haproxy, haproxySplicing, direct}, ""
+	if l.tls {
+		order, certificate = order[:2], testbed.NewAuthority(b.t).Issue(b.t, time.Hour, "127.0.0.1").Bundle
+	}
+	titles := []string{l.title + ": 1000 requests a second", "  p50 µs", "  p99 µs", "  proxy CPU µs a request"}
+	return b.compare(order, certificate, titles, func(p proxy) []float64 {
 		l.apply(b, p, l.requests/10) // The first requests pay for page faults and pools.
+		if l.beside != "" {
+			defer b.startLoad(p, l.beside).Kill()
+		}
+		if p.Process == nil || l.beside != "" {
+			figures, _ := l.apply(b, p, l.requests)
+			return figures
+		}
 		before := p.CPUTime()
-		served := l.apply(b, p, l.requests)
-		return []float64{float64((p.CPUTime() - before).Microseconds()) / float64(served)}
+		figures, served := l.apply(b, p, l.requests)
+		return append(figures, float64((p.CPUTime()-before).Microseconds())/float64(served))
 	})
 }
 
-// apply returns how many commands Redis ran, by its own count.
-func (l load) apply(b *bench, p proxy, requests int) int {
-	host, port, err := net.SplitHostPort(p.addr)
-	if err != nil {
-		b.t.Fatalf("%v", err)
-	}
-	before := b.commandsProcessed()
-	client := testbed.Start(b.t, testbed.Command{
+func (b *bench) startLoad(p proxy, arguments string) *testbed.Process {
+	host, port, _ := net.SplitHostPort(p.addr)
+	return testbed.Start(b.t, testbed.Command{
 		Path: testbed.RedisProgram(b.t, "redis-benchmark"),
-		Args: []string{
-			"-h", host, "-p", port, "-t", "set,get", "--csv",
-			"-c", strconv.Itoa(l.clients), "-P", strconv.Itoa(l.pipeline),
-			"-d", strconv.Itoa(l.valueSize), "-n", strconv.Itoa(requests),
-		},
+		Args: slices.Concat([]string{"-h", host, "-p", port, "--csv"}, strings.Fields(arguments)),
 		CPUs: b.loadCPU,
 	})
+}
+
+// apply returns throughput, p50 and p99, each the mean over the load's commands,
+// and how many commands Redis ran, by its own count.
+func (l load) apply(b *bench, p proxy, requests int) (figures []float64, served int) {
+	before := b.commandsProcessed()
+	client := b.startLoad(p, fmt.Sprint("-n ", requests, " ", l.arguments))
 	code := client.Wait()
-	served := b.commandsProcessed() - before
-	if code != 0 || served < 2*requests {
-		b.t.Fatalf("redis-benchmark exited with code %d after %d of %d requests", code, served, 2*requests)
+	served = b.commandsProcessed() - before
+
+	_, table, _ := strings.Cut(client.Log(), `"max_latency_ms"`)
+	results, err := csv.NewReader(strings.NewReader(table)).ReadAll()
+	if code != 0 || err != nil || len(results) == 0 || served < len(results)*requests {
+		b.t.Fatalf("redis-benchmark exited with code %d after %d requests: %s", code, served, client.Log())
 	}
-	return served
+	for _, column := range []struct {
+		index int
+		scale float64
+	}{{1, 0.001}, {4, 1000}, {6, 1000}} {
+		var sum float64
+		for _, result := range results {
+			value, err := strconv.ParseFloat(result[column.index], 64)
+			if err != nil {
+				b.t.Fatalf("read redis-benchmark's table: %v", err)
+			}
+			sum += value * column.scale
+		}
+		figures = append(figures, sum/float64(len(results)))
+	}
+	return figures, served
 }
 
 func (b *bench) commandsProcessed() int {

@@ -8,7 +8,7 @@ const idleConnections = 4000
 
 func measureIdle(b *bench) []row {
 	titles := []string{"Anonymous MiB, no clients", "Anonymous KiB an idle connection", "Descriptors an idle connection"}
-	return b.compare(titles, func(p proxy) []float64 {
+	return b.compare([]contender{baton, haproxy}, "", titles, func(p proxy) []float64 {
 		memory, descriptors := p.RssAnon(), p.Descriptors()
 		for range idleConnections {
 			conn := testbed.Dial(b.t, p.addr)

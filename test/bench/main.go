@@ -21,10 +21,20 @@ type section struct {
 	measure func(b *bench) []row
 }
 
-// row is one quantity, with a sample a round for each proxy.
+type contender int
+
+const (
+	baton contender = iota
+	haproxy
+	haproxySplicing
+	direct
+	contenders
+)
+
+// row is one quantity, with a sample a round for each contender.
 type row struct {
-	title          string
-	baton, haproxy []float64 // haproxy is nil where it has no such figure
+	title   string
+	samples [contenders][]float64 // nil where a contender has no such figure
 }
 
 // bench is the setting that every measurement shares.
@@ -36,7 +46,7 @@ type bench struct {
 	proxyCPU, loadCPU []int
 }
 
-// proxy is baton or HAProxy, running.
+// proxy is a contender, running. A direct connection has no Process.
 type proxy struct {
 	*testbed.Process
 	addr string
@@ -47,7 +57,8 @@ func sections() []section {
 	for _, l := range loads() {
 		all = append(all, section{l.name, l.measure})
 	}
-	return append(all, section{"idle", measureIdle}, section{"splice", measureSplice})
+	return append(all, section{"idle", measureIdle}, section{"splice", measureSplice},
+		section{"scale", measureScale}, section{"dns", measureDNS}, section{"failover", measureFailovers})
 }
 
 func main() {
@@ -93,13 +104,16 @@ func run(t testbed.TB, rounds int, chosen []section) {
 		rows = append(rows, s.measure(b)...)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "\n\tbaton\tHAProxy\tratio")
+	fmt.Fprintln(table, "\n\tbaton\tHAProxy\tratio\twith splice-auto\tratio\tdirect")
 	for _, r := range rows {
-		ratio := "-"
-		if r.haproxy != nil {
-			ratio = fmt.Sprintf("%.2f", median(r.baton)/median(r.haproxy))
+		of := r.samples
+		if of[baton] == nil {
+			continue
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", r.title, summary(r.baton), summary(r.haproxy), ratio)
+		fmt.Fprintln(table, strings.Join([]string{
+			r.title, summary(of[baton]), summary(of[haproxy]), ratio(of[baton], of[haproxy]),
+			summary(of[haproxySplicing]), ratio(of[baton], of[haproxySplicing]), summary(of[direct]),
+		}, "\t"))
 	}
 	table.Flush()
 }
@@ -124,44 +138,70 @@ func twoCores(t testbed.TB) (first, second []int) {
 
 func (b *bench) redis() *testbed.Server { return b.cluster.Nodes[0] }
 
-func (b *bench) startBaton() *testbed.Baton {
-	options := b.cluster.BatonOptions()
+func (b *bench) startBaton(args ...string) *testbed.Baton {
+	options := b.cluster.BatonOptions(args...)
 	options.CPUs = b.proxyCPU
-	baton := testbed.StartBaton(b.t, options)
-	baton.WaitReady()
-	return baton
+	started := testbed.StartBaton(b.t, options)
+	started.WaitReady()
+	return started
 }
 
-// compare takes samples of a fresh baton and a fresh HAProxy in each round, one
-// for each title. They take turns to go first, so that drift favours neither.
-func (b *bench) compare(titles []string, sample func(proxy) []float64) []row {
-	rows := make([]row, len(titles))
-	turns := []func(){
-		func() {
-			baton := b.startBaton()
-			defer baton.Kill()
-			for i, value := range sample(proxy{baton.Process, baton.Addr}) {
-				rows[i].baton = append(rows[i].baton, value)
-			}
-		},
-		func() {
-			haproxy := testbed.StartHAProxy(b.t, testbed.HAProxyOptions{Target: b.redis().Addr, CPUs: b.proxyCPU})
-			defer haproxy.Kill()
-			for i, value := range sample(proxy{haproxy.Process, haproxy.Addr}) {
-				rows[i].haproxy = append(rows[i].haproxy, value)
-			}
-		},
+// start terminates TLS if it is given a certificate.
+func (b *bench) start(who contender, certificate string) proxy {
+	options := testbed.HAProxyOptions{Target: b.redis().Addr, CPUs: b.proxyCPU}
+	switch who {
+	case direct:
+		return proxy{addr: b.redis().Addr}
+	case baton:
+		started := b.startBaton("--tls-cert-file", certificate)
+		return proxy{started.Process, started.Addr}
+	case haproxySplicing:
+		options.Backend = []string{"option splice-auto"}
 	}
+	if certificate != "" {
+		options.Bind = "ssl crt " + certificate
+	}
+	started := testbed.StartHAProxy(b.t, options)
+	return proxy{started.Process, started.Addr}
+}
+
+// compare takes samples of a fresh process of each contender in each round, one
+// for each title. The order is reversed each round, so that drift favours none.
+func (b *bench) compare(order []contender, certificate string, titles []string, sample func(proxy) []float64) []row {
+	rows := newRows(titles...)
 	for range b.rounds {
-		for _, turn := range turns {
-			turn()
+		for _, who := range order {
+			p := b.start(who, certificate)
+			record(rows, who, sample(p)...)
+			if p.Process != nil {
+				p.Kill()
+			}
 		}
-		slices.Reverse(turns)
+		slices.Reverse(order)
 	}
+	return rows
+}
+
+func newRows(titles ...string) []row {
+	rows := make([]row, len(titles))
 	for i, title := range titles {
 		rows[i].title = title
 	}
 	return rows
+}
+
+// record adds a sample to each of the first rows.
+func record(rows []row, who contender, values ...float64) {
+	for i, value := range values {
+		rows[i].samples[who] = append(rows[i].samples[who], value)
+	}
+}
+
+func ratio(ours, theirs []float64) string {
+	if theirs == nil || median(theirs) <= 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.2f", median(ours)/median(theirs))
 }
 
 func median(samples []float64) float64 {
@@ -173,5 +213,9 @@ func summary(samples []float64) string {
 	if samples == nil {
 		return "-"
 	}
-	return fmt.Sprintf("%.2f (%.2f to %.2f)", median(samples), slices.Min(samples), slices.Max(samples))
+	format := "%.3g (%.3g to %.3g)"
+	if slices.Max(samples) >= 999 {
+		format = "%.0f (%.0f to %.0f)"
+	}
+	return fmt.Sprintf(format, median(samples), slices.Min(samples), slices.Max(samples))
 }

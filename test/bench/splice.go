@@ -12,25 +12,24 @@ const (
 )
 
 func measureSplice(b *bench) []row {
-	requests, replies := row{title: "% spliced: 8 MiB requests"}, row{title: "% spliced: 8 MiB replies"}
+	rows := newRows("% spliced: 8 MiB requests", "% spliced: 8 MiB replies")
 	value := strings.Repeat("v", splicedValueSize)
 	for range b.rounds {
-		baton := b.startBaton()
-		conn := baton.Dial()
+		p := b.startBaton()
+		conn := p.Dial()
 		for range splicedValues {
 			conn.Must("SET", "large", value)
 			if conn.Must("GET", "large").Text != value {
 				b.t.Fatalf("a large value came back changed")
 			}
 		}
-		requests.baton = append(requests.baton, percentSpliced(baton, "request"))
-		replies.baton = append(replies.baton, percentSpliced(baton, "reply"))
-		baton.Kill()
+		record(rows, baton, percentSpliced(p, "request"), percentSpliced(p, "reply"))
+		p.Kill()
 	}
-	return []row{requests, replies}
+	return rows
 }
 
-func percentSpliced(baton *testbed.Baton, direction string) float64 {
-	spliced := baton.Metric("baton_bytes_total", "direction", direction, "path", "spliced")
-	return 100 * spliced / baton.Metric("baton_bytes_total", "direction", direction)
+func percentSpliced(p *testbed.Baton, direction string) float64 {
+	spliced := p.Metric("baton_bytes_total", "direction", direction, "path", "spliced")
+	return 100 * spliced / p.Metric("baton_bytes_total", "direction", direction)
 }

@@ -49,29 +49,8 @@ func startBaton(t testbed.TB, cluster *testbed.Cluster, dns *testbed.DNS) *proxy
 	return &proxy{addr: b.Addr, process: b.Process, restart: b.Restart, baton: b}
 }
 
-// startHAProxy checks as Argo CD's HAProxy does: every 3 s, a node is the master
-// if it says so and two Sentinels name it.
-func startHAProxy(t testbed.TB, cluster *testbed.Cluster) *proxy {
-	backend := []string{
-		"option tcp-check",
-		`tcp-check send "AUTH ` + password + `\r\n"`, "tcp-check expect string +OK",
-		`tcp-check send "INFO replication\r\n"`, "tcp-check expect string role:master",
-	}
-	var votes strings.Builder
-	for i, node := range cluster.Nodes {
-		backend = append(backend,
-			fmt.Sprintf("use-server node%d if { srv_is_up(node%[1]d) } { nbsrv(votes%[1]d) ge 2 }", i),
-			fmt.Sprintf("server node%d %s check inter 3s fall 1 rise 1", i, node.Addr))
-		fmt.Fprintf(&votes, `backend votes%d
-  option tcp-check
-  tcp-check send "SENTINEL GET-MASTER-ADDR-BY-NAME %s\r\n"
-  tcp-check expect string %s
-`, i, cluster.Group, node.Host)
-		for j, s := range cluster.Sentinels {
-			fmt.Fprintf(&votes, "  server sentinel%d %s check inter 3s\n", j, s.Addr)
-		}
-	}
-	h := testbed.StartHAProxy(t, testbed.HAProxyOptions{Backend: backend, Sections: votes.String()})
+func startHAProxy(cluster *testbed.Cluster) *proxy {
+	h := cluster.StartHAProxy()
 	return &proxy{addr: h.Addr, process: h.Process, restart: h.Restart}
 }
 

@@ -47,7 +47,7 @@ func startRig(t testbed.TB, proxyName string, seed uint64) *rig {
 	for number := range 3 {
 		var p *proxy
 		if proxyName == "haproxy" {
-			p = startHAProxy(t, r.cluster)
+			p = startHAProxy(r.cluster)
 		} else {
 			p = startBaton(t, r.cluster, r.dns)
 			r.batons = append(r.batons, p)

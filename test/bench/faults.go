@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/baton/baton/internal/testbed"
+)
+
+const (
+	password = "bench"
+	writers  = 8
+	// clientTimeout is go-redis's. Without one, a writer behind HAProxy would wait minutes on a silent host.
+	clientTimeout = 5 * time.Second
+	// pingPeriod is that of Redis's replication PING, whose phase decides whether a full resync follows.
+	pingPeriod = 10 * time.Second
+	// dnsOutage is the longest; every name is retried within half of it.
+	dnsOutage = 6 * time.Second
+)
+
+// measureFailovers gives each proxy and fault a cluster of its own. They mostly wait, so they run side by side, unpinned.
+func measureFailovers(b *bench) []row {
+	var all [][]row
+	faults := []string{"planned", "crash", "silent host"}
+	for _, fault := range faults {
+		all = append(all, newRows("Failover, "+fault+": writes lost", "  errors", "  pause, s", "  from +switch-master to a write, s"))
+	}
+	var mu sync.Mutex
+	for round := range b.rounds {
+		var running sync.WaitGroup
+		phase := time.Duration(rand.New(rand.NewPCG(uint64(round), 0)).Int64N(int64(pingPeriod)))
+		for i, fault := range faults {
+			for _, who := range []contender{baton, haproxy} {
+				running.Go(func() {
+					figures := failOver(b.t, who, fault, phase)
+					mu.Lock()
+					defer mu.Unlock()
+					record(all[i], who, figures...)
+				})
+			}
+		}
+		running.Wait()
+	}
+	return slices.Concat(all...)
+}
+
+func failOver(t testbed.TB, who contender, fault string, phase time.Duration) []float64 {
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{ArgoCD: true, FixedPorts: true, Password: password, DownAfter: 10 * time.Second})
+	var p proxy
+	if who == baton {
+		started := cluster.StartBaton()
+		p = proxy{started.Process, started.Addr}
+	} else {
+		started := cluster.StartHAProxy()
+		p = proxy{started.Process, started.Addr}
+	}
+	defer func() {
+		for _, s := range slices.Concat(cluster.Sentinels, cluster.Nodes) {
+			s.Kill()
+		}
+		p.Kill()
+	}()
+	const firstChecks = 4 * time.Second // HAProxy starts with every node up
+	time.Sleep(firstChecks + phase)
+
+	writer, old := testbed.Writer{Addr: p.addr, Password: password}, cluster.Nodes[0]
+	if fault == "silent host" {
+		writer.Timeout = clientTimeout
+	}
+	events, running := cluster.WatchEvents(), testbed.StartWriters(t, slices.Repeat([]testbed.Writer{writer}, writers)...)
+	switch fault {
+	case "planned":
+		cluster.StartFailover()
+		testbed.Eventually(t, time.Minute, func() error {
+			if role, _ := old.Client().Do(context.Background(), "ROLE").Slice(); len(role) == 0 || role[0] != "slave" {
+				return fmt.Errorf("%s is not demoted yet", old.Addr)
+			}
+			return nil
+		})
+	case "crash":
+		old.Kill()
+	default:
+		cluster.Sentinels[0].Freeze()
+		old.Freeze()
+	}
+	master := cluster.WaitNewMaster(old)
+	running.WaitProgress(50)
+	seen := running.Stop(master)
+	return []float64{float64(seen.Lost), float64(seen.Errors), seen.Pause.Seconds(), seen.Resumed.Sub(events.Wait("+switch-master").Time).Seconds()}
+}
+
+// measureDNS starts baton with three names that do not resolve.
+func measureDNS(b *bench) []row {
+	var all []row
+	for mode, name := range []string{testbed.DNSDrop: "dropping", testbed.DNSServFail: "SERVFAIL", testbed.DNSNXDomain: "NXDOMAIN"} {
+		if name == "" {
+			continue
+		}
+		rows := newRows("DNS "+name+" at start: s to /healthz", "  queries a second", "  % of a core", "  s from its return to serving")
+		for round := range b.rounds {
+			dns := testbed.StartDNS(b.t)
+			dns.SetMode(testbed.DNSMode(mode))
+			var names []string
+			for i, s := range b.cluster.Sentinels {
+				dns.Set(fmt.Sprintf("s%d.baton.test", i), netip.MustParseAddr(s.IP))
+				names = append(names, fmt.Sprintf("s%d.baton.test:%d", i, s.Port))
+			}
+			began := time.Now()
+			p := testbed.StartBaton(b.t, testbed.BatonOptions{Args: []string{"--sentinel", strings.Join(names, ","), "--dns-server", dns.Addr()}})
+			alive, before := time.Since(began), p.CPUTime()
+			// The rounds end at different points between two retries.
+			outage := dnsOutage/2 + dnsOutage/2*time.Duration(round)/time.Duration(b.rounds)
+			time.Sleep(outage)
+			queries, cpu, returned := dns.Queries(), p.CPUTime()-before, time.Now()
+			dns.SetMode(testbed.DNSAnswer)
+			p.WaitReady()
+			record(rows, baton, alive.Seconds(), float64(queries)/outage.Seconds(), 100*cpu.Seconds()/outage.Seconds(), time.Since(returned).Seconds())
+			p.Kill()
+		}
+		all = append(all, rows...)
+	}
+	return all
+}
