@@ -4,7 +4,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PARALLEL ?= 12
 PACKAGES ?= ./...
 
-.PHONY: build test test-deploy pod-deletion handover lint demo bench chaos dist image test-image clean
+.PHONY: build test test-deploy pod-deletion handover lint demo bench soak chaos dist image test-image clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/baton ./cmd/baton
@@ -12,7 +12,7 @@ build:
 # -count=1, because Go's test cache knows nothing of the programs that tests run.
 # -p 1, because the handover tests need a machine with CPU to spare.
 test:
-	@scripts/install-tool redis haproxy redis7 redis8 valkey9
+	@scripts/install-tool redis haproxy chromium redis7 redis8 valkey9 prometheus redis-py ioredis
 	go test -race -count=1 -p 1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS) $(PACKAGES)
 	$(if $(filter ./...,$(PACKAGES)),$(MAKE) test-deploy)
 
@@ -43,6 +43,12 @@ bench: build
 	@scripts/install-tool redis $(if $(HAPROXY),,haproxy)
 	@go build -o bin/bench ./test/bench
 	@BATON_BINARY=bin/baton exec bin/bench $(BENCHFLAGS)
+
+# Twenty minutes. For example: make soak SOAKFLAGS='-time 3m'
+soak: build
+	@scripts/install-tool redis
+	@go build -o bin/soak ./test/soak
+	@BATON_BINARY=bin/baton exec bin/soak $(SOAKFLAGS)
 
 # For example: make chaos CHAOSFLAGS='-seed 7 -faults 40 -parallel 4 -proxy haproxy'
 chaos: build

@@ -1,0 +1,78 @@
+# For a Prometheus without the operator, what follows "spec:" is a rule file as it stands:
+#   sed '1,/^spec:/d' alerts.yaml >baton-rules.yaml
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: baton
+spec:
+  groups:
+    - name: baton
+      rules:
+        # A minute outlasts Sentinel's replacing a crashed master, and the default --hold-timeout.
+        - alert: BatonNoMaster
+          expr: baton_master_up == 0
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.instance }} has no Redis master. Its /readyz says why."
+
+        # After a planned failover, Sentinel takes about ten seconds to demote the old master.
+        - alert: BatonTwoMasters
+          expr: baton_masters > 1
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.instance }} sees {{ $value }} nodes that say they are master. Run baton check."
+
+        # With no master, no Sentinel agrees, and BatonNoMaster says enough.
+        - alert: BatonSentinelsDisagree
+          expr: >-
+            baton_sentinel_agrees == 0 and baton_sentinel_up == 1
+            and ignoring (sentinel, address) baton_master_up == 1
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: "Sentinel {{ $labels.address }} does not name the master that {{ $labels.instance }} uses. Run baton check."
+
+        - alert: BatonSentinelUnreachable
+          expr: baton_sentinel_up == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} gets no answer from Sentinel {{ $labels.address }}. Its /status says why."
+
+        - alert: BatonDNSFailing
+          expr: baton_dns_up == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} cannot resolve {{ $labels.name }}. Its /status says why."
+
+        # Restarting three nodes in turn can take three failovers. The halves leave
+        # room for increase(), which extrapolates.
+        - alert: BatonMasterFlapping
+          expr: increase(baton_holds_total[15m]) > 4.5
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} keeps losing its master. Its log says why, each time."
+
+        - alert: BatonPeerFlapping
+          expr: increase(baton_sentinel_flaps_total[15m]) > 4.5 or increase(baton_node_flaps_total[15m]) > 4.5
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ or $labels.address $labels.node }} keeps dropping out of reach of {{ $labels.instance }}. Check it and the network."
+
+        # A counter, because a hold can begin and end between two scrapes. A planned
+        # failover stays under ten seconds, even with a full resync of a small data set.
+        - alert: BatonLongHolds
+          expr: increase(baton_held_seconds_total[5m]) > 10
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} kept clients waiting for over 10 s in 5 minutes. Its log says why."
+
+        - alert: BatonConnectionsNearLimit
+          expr: sum without (port) (baton_connections) / baton_connections_limit > 0.8
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} is at {{ $value | humanizePercentage }} of its connection limit. Raise --max-connections, or add a proxy."

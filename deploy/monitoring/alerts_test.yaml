@@ -1,0 +1,154 @@
+# Unit tests for `promtool test rules`, one sample a minute. go test ./test runs them.
+# In each, proxy "a" has the fault, and proxy "b" something like it that is no fault.
+rule_files: [baton-rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: an outage, and a hold that one scrape sees
+    interval: 1m
+    input_series:
+      - {series: 'baton_master_up{instance="a"}', values: 1 0 0 1}
+      - {series: 'baton_master_up{instance="b"}', values: 1 1 0 1}
+    alert_rule_test:
+      - {alertname: BatonNoMaster, eval_time: 1m}
+      - alertname: BatonNoMaster
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: a has no Redis master. Its /readyz says why.
+      - {alertname: BatonNoMaster, eval_time: 3m}
+
+  - name: a split, and a planned failover
+    interval: 1m
+    input_series:
+      - {series: 'baton_masters{instance="a"}', values: 1 2 2 1}
+      - {series: 'baton_masters{instance="b"}', values: 1 1 2 1}
+    alert_rule_test:
+      - {alertname: BatonTwoMasters, eval_time: 1m}
+      - alertname: BatonTwoMasters
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: a sees 2 nodes that say they are master. Run baton check.
+      - {alertname: BatonTwoMasters, eval_time: 3m}
+
+  - name: a Sentinel that dissents, one that is down, and no master to agree on (c)
+    interval: 1m
+    input_series:
+      - {series: 'baton_master_up{instance="a"}', values: 1x4}
+      - {series: 'baton_sentinel_up{instance="a", sentinel="s:26379", address="127.0.0.2:26379"}', values: 1x4}
+      - {series: 'baton_sentinel_agrees{instance="a", sentinel="s:26379", address="127.0.0.2:26379"}', values: 1 0 0 0 1}
+      - {series: 'baton_master_up{instance="b"}', values: 1x4}
+      - {series: 'baton_sentinel_up{instance="b", sentinel="s:26379", address="127.0.0.2:26379"}', values: 0x4}
+      - {series: 'baton_sentinel_agrees{instance="b", sentinel="s:26379", address="127.0.0.2:26379"}', values: 0x4}
+      - {series: 'baton_master_up{instance="c"}', values: 0x4}
+      - {series: 'baton_sentinel_up{instance="c", sentinel="s:26379", address="127.0.0.2:26379"}', values: 1x4}
+      - {series: 'baton_sentinel_agrees{instance="c", sentinel="s:26379", address="127.0.0.2:26379"}', values: 0x4}
+    alert_rule_test:
+      - {alertname: BatonSentinelsDisagree, eval_time: 2m}
+      - alertname: BatonSentinelsDisagree
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, sentinel: "s:26379", address: "127.0.0.2:26379"}
+            exp_annotations:
+              summary: Sentinel 127.0.0.2:26379 does not name the master that a uses. Run baton check.
+      - {alertname: BatonSentinelsDisagree, eval_time: 4m}
+
+  - name: a lost Sentinel, and one that restarts
+    interval: 1m
+    input_series:
+      - {series: 'baton_sentinel_up{instance="a", sentinel="s:26379", address="127.0.0.2:26379"}', values: 0x10 1}
+      - {series: 'baton_sentinel_up{instance="b", sentinel="s:26379", address="127.0.0.2:26379"}', values: 1x7 0 0 0 1}
+    alert_rule_test:
+      - {alertname: BatonSentinelUnreachable, eval_time: 9m}
+      - alertname: BatonSentinelUnreachable
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, sentinel: "s:26379", address: "127.0.0.2:26379"}
+            exp_annotations:
+              summary: a gets no answer from Sentinel 127.0.0.2:26379. Its /status says why.
+      - {alertname: BatonSentinelUnreachable, eval_time: 11m}
+
+  - name: a name that is gone, and a lookup that failed once
+    interval: 1m
+    input_series:
+      - {series: 'baton_dns_up{instance="a", name="redis.test"}', values: 0x5 1}
+      - {series: 'baton_dns_up{instance="b", name="redis.test"}', values: 1x4 0 1}
+    alert_rule_test:
+      - {alertname: BatonDNSFailing, eval_time: 4m}
+      - alertname: BatonDNSFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, name: redis.test}
+            exp_annotations:
+              summary: a cannot resolve redis.test. Its /status says why.
+      - {alertname: BatonDNSFailing, eval_time: 6m}
+
+  - name: five holds, and four
+    interval: 1m
+    input_series:
+      - {series: 'baton_holds_total{instance="a"}', values: 0x15 1+1x4 5x20}
+      - {series: 'baton_holds_total{instance="b"}', values: 0x15 1+1x3 4x21}
+    alert_rule_test:
+      - {alertname: BatonMasterFlapping, eval_time: 19m}
+      - alertname: BatonMasterFlapping
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a keeps losing its master. Its log says why, each time.
+      - {alertname: BatonMasterFlapping, eval_time: 35m}
+
+  - name: peers that drop out five times, and four
+    interval: 1m
+    input_series:
+      - {series: 'baton_sentinel_flaps_total{instance="a", sentinel="s:26379", address="127.0.0.2:26379"}', values: 0x15 1+1x4 5x20}
+      - {series: 'baton_node_flaps_total{instance="a", node="127.0.0.3:6379"}', values: 0x15 1+1x4 5x20}
+      - {series: 'baton_sentinel_flaps_total{instance="b", sentinel="s:26379", address="127.0.0.2:26379"}', values: 0x15 1+1x3 4x21}
+      - {series: 'baton_node_flaps_total{instance="b", node="127.0.0.3:6379"}', values: 0x15 1+1x3 4x21}
+    alert_rule_test:
+      - {alertname: BatonPeerFlapping, eval_time: 19m}
+      - alertname: BatonPeerFlapping
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, sentinel: "s:26379", address: "127.0.0.2:26379"}
+            exp_annotations:
+              summary: 127.0.0.2:26379 keeps dropping out of reach of a. Check it and the network.
+          - exp_labels: {severity: warning, instance: a, node: "127.0.0.3:6379"}
+            exp_annotations:
+              summary: 127.0.0.3:6379 keeps dropping out of reach of a. Check it and the network.
+      - {alertname: BatonPeerFlapping, eval_time: 35m}
+
+  - name: a crash, and a planned failover with a full resync
+    interval: 1m
+    input_series:
+      - {series: 'baton_held_seconds_total{instance="a"}', values: 0x5 12x10}
+      - {series: 'baton_held_seconds_total{instance="b"}', values: 0x5 7x10}
+    alert_rule_test:
+      - {alertname: BatonLongHolds, eval_time: 5m}
+      - alertname: BatonLongHolds
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a kept clients waiting for over 10 s in 5 minutes. Its log says why.
+      - {alertname: BatonLongHolds, eval_time: 12m}
+
+  - name: two ports that together near the limit, and a burst
+    interval: 1m
+    input_series:
+      - {series: 'baton_connections_limit{instance="a"}', values: 100x6}
+      - {series: 'baton_connections{instance="a", port="master"}', values: 50x5 10}
+      - {series: 'baton_connections{instance="a", port="replica"}', values: 40x6}
+      - {series: 'baton_connections_limit{instance="b"}', values: 100x6}
+      - {series: 'baton_connections{instance="b", port="master"}', values: 80x4 99 80}
+    alert_rule_test:
+      - {alertname: BatonConnectionsNearLimit, eval_time: 4m}
+      - alertname: BatonConnectionsNearLimit
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a is at 90% of its connection limit. Raise --max-connections, or add a proxy.
+      - {alertname: BatonConnectionsNearLimit, eval_time: 6m}

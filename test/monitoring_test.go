@@ -1,0 +1,261 @@
+package test
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/baton/baton/internal/testbed"
+)
+
+const (
+	monitoringDir = "../deploy/monitoring/"
+	monitoringDoc = "../docs/monitoring.md"
+)
+
+func absolute(t *testing.T, path string) string {
+	t.Helper()
+	path, err := filepath.Abs(path)
+	check(t, err)
+	return path
+}
+
+func installedTool(t *testing.T, tool, program string) string {
+	t.Helper()
+	path := absolute(t, filepath.Join("../.tools", tool, "bin", program))
+	if _, err := os.Stat(path); err != nil {
+		t.Fatalf("%s is missing; run scripts/install-tool %s", program, tool)
+	}
+	return path
+}
+
+func textOf(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	check(t, err)
+	return string(text)
+}
+
+// captures returns what the pattern's one group matches in text, sorted, and each once.
+func captures(pattern, text string) []string {
+	var all []string
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		all = append(all, match[1])
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func expectAllAmong(t *testing.T, names, among []string, complaint string) {
+	t.Helper()
+	if len(names) == 0 {
+		t.Errorf("no names were found, to see whether any %s", complaint)
+	}
+	for _, name := range names {
+		if !slices.Contains(among, name) {
+			t.Errorf("%s %s", name, complaint)
+		}
+	}
+}
+
+func promtool(t *testing.T, input string, args ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	command := exec.CommandContext(ctx, installedTool(t, "prometheus", "promtool"), args...)
+	command.Stdin = strings.NewReader(input)
+	if output, err := command.CombinedOutput(); err != nil {
+		t.Errorf("promtool %v: %v\n%s", args, err, output)
+	}
+}
+
+// writeRuleFile makes the alerts a file for plain Prometheus, with the documented command.
+func writeRuleFile(t *testing.T) string {
+	t.Helper()
+	const script = "1,/^spec:/d"
+	contains(t, textOf(t, monitoringDoc), "sed '"+script+"'")
+	rules, err := exec.CommandContext(t.Context(), "sed", script, monitoringDir+"alerts.yaml").Output()
+	check(t, err)
+	return testbed.WriteFile(t, "baton-rules.yaml", string(rules))
+}
+
+func TestEveryAlertFiresOnItsFaultAlone(t *testing.T) {
+	t.Parallel()
+	rules, cases := writeRuleFile(t), textOf(t, monitoringDir+"alerts_test.yaml")
+	beside := filepath.Join(filepath.Dir(rules), "alerts_test.yaml")
+	check(t, os.WriteFile(beside, []byte(cases), 0o600))
+	promtool(t, "", "test", "rules", beside)
+
+	alerts, documented := captures(`- alert: (\w+)`, textOf(t, rules)), captures("`(Baton[A-Z]\\w+)`", textOf(t, monitoringDoc))
+	expectAllAmong(t, alerts, captures(`alertname: (\w+)\s+eval_time: \w+\s+exp_alerts:\n`, cases), "has no test in which it fires")
+	expectAllAmong(t, alerts, captures(`\{alertname: (\w+), eval_time: \w+\}`, cases), "has no test in which it is quiet")
+	expectAllAmong(t, alerts, documented, "is not documented")
+	expectAllAmong(t, documented, alerts, "is documented, and does not exist")
+}
+
+// prometheusServer is the address of a real Prometheus.
+type prometheusServer string
+
+func startPrometheus(t *testing.T, target string) prometheusServer {
+	addr := testbed.FreeAddr(t)
+	config := testbed.WriteFile(t, "prometheus.yaml", fmt.Sprintf(`
+global: {scrape_interval: 1s, evaluation_interval: 1s}
+rule_files: [%q]
+scrape_configs:
+  - job_name: baton
+    static_configs: [{targets: [%q], labels: {namespace: redis}}]
+`, writeRuleFile(t), target))
+	testbed.Start(t, testbed.Command{
+		Path: installedTool(t, "prometheus", "prometheus"),
+		Args: []string{"--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", addr},
+	})
+	return prometheusServer(addr)
+}
+
+// hasData returns nil if the query gives series now, and all their values are numbers.
+func (p prometheusServer) hasData(query string) error {
+	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.PostForm("http://"+string(p)+"/api/v1/query", url.Values{"query": {query}})
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	var answer struct {
+		Error string
+		Data  struct {
+			Result []struct{ Value [2]json.Number }
+		}
+	}
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return fmt.Errorf("%s: %w", query, err)
+	}
+	if len(answer.Data.Result) == 0 {
+		return fmt.Errorf("%s: %s", query, cmp.Or(answer.Error, "no data"))
+	}
+	return nil
+}
+
+func (p prometheusServer) waitData(t *testing.T, query string) {
+	t.Helper()
+	testbed.Eventually(t, patience, func() error { return p.hasData(query) })
+}
+
+// dashboardQueries returns the PromQL that Grafana would send with one proxy chosen.
+func dashboardQueries(t *testing.T, instance string) []string {
+	var dashboard struct {
+		Templating struct {
+			List []struct{ Type, Query string }
+		}
+		Panels []struct {
+			Title   string
+			Targets []struct{ Expr, LegendFormat string }
+		}
+	}
+	chosen := strings.NewReplacer("$namespace", "redis", "$job", "baton", "$instance", instance, "$__rate_interval", "1m")
+	check(t, json.Unmarshal([]byte(chosen.Replace(textOf(t, monitoringDir+"dashboard.json"))), &dashboard))
+	withLabel := func(query, label string) string {
+		return fmt.Sprintf(`(%s) unless on (%s) vector(0)`, query, label)
+	}
+	var queries []string
+	for _, variable := range dashboard.Templating.List {
+		if variable.Type == "query" {
+			parts := regexp.MustCompile(`^label_values\((.+), (\w+)\)$`).FindStringSubmatch(variable.Query)
+			if parts == nil {
+				t.Fatalf("cannot read the variable %q", variable.Query)
+			}
+			queries = append(queries, withLabel(parts[1], parts[2]))
+		}
+	}
+	for _, panel := range dashboard.Panels {
+		if len(panel.Targets) == 0 {
+			t.Errorf("the panel %q has no query", panel.Title)
+		}
+		for _, target := range panel.Targets {
+			queries = append(queries, target.Expr)
+			for _, label := range captures(`\{\{(\w+)\}\}`, target.LegendFormat) {
+				queries = append(queries, withLabel(target.Expr, label))
+			}
+		}
+	}
+	return queries
+}
+
+// smallHAProxyConfig has the least from which baton learns a group, its Sentinels and its nodes.
+func smallHAProxyConfig(t *testing.T, cluster *testbed.Cluster) string {
+	servers := func(all []*testbed.Server) (lines string) {
+		for i, s := range all {
+			lines += fmt.Sprintf("  server R%d %s check\n", i, s.Addr)
+		}
+		return lines
+	}
+	return testbed.WriteFile(t, "haproxy.cfg", `defaults
+  mode tcp
+backend check_if_redis_is_master_0
+  option tcp-check
+  tcp-check send SENTINEL\ get-master-addr-by-name\ `+cluster.Group+`\r\n
+  tcp-check expect string 127.0.0.1
+`+servers(cluster.Sentinels)+`frontend clients
+  bind 127.0.0.1:6379
+  default_backend nodes
+backend nodes
+  option tcp-check
+  tcp-check send info\ replication\r\n
+  tcp-check expect string role:master
+`+servers(cluster.Nodes))
+}
+
+// One failover serves all the subtests, and some metrics exist only after it.
+func TestMonitoringThroughAFailover(t *testing.T) {
+	t.Parallel()
+	// First, because Prometheus takes five seconds to begin scraping.
+	target := testbed.FreeAddr(t)
+	prometheus := startPrometheus(t, target)
+	cluster, dns := testbed.StartCluster(t, testbed.ClusterOptions{DownAfter: time.Minute}), testbed.StartDNS(t)
+	native := ready(startWith(t, "--sentinel", nameSentinels(cluster, dns), "--dns-server", dns.Addr(), "--metrics-listen", target))
+	fromFile := ready(startWith(t, "-f", smallHAProxyConfig(t, cluster)))
+	client(t, native)
+	prometheus.waitData(t, "baton_connections == 1 and ignoring (port) baton_failovers_total == 0")
+	cluster.Failover()
+	prometheus.waitData(t, "increase(baton_failovers_total[5m]) > 0")
+
+	_, nativeMetrics := native.Get("/metrics")
+	_, fileMetrics := fromFile.Get("/metrics")
+	exported := captures(`(?m)^# TYPE ((?:baton|haproxy)_\w+)`, nativeMetrics+fileMetrics)
+	doc := textOf(t, monitoringDoc)
+
+	t.Run("promtool accepts the metrics", func(t *testing.T) {
+		promtool(t, nativeMetrics, "check", "metrics")
+		promtool(t, fileMetrics, "check", "metrics")
+	})
+	t.Run("each dashboard query has data", func(t *testing.T) {
+		for _, query := range dashboardQueries(t, target) {
+			prometheus.waitData(t, query)
+		}
+	})
+	t.Run("the alerts read real metrics", func(t *testing.T) {
+		expectAllAmong(t, captures(`(baton_\w+)`, textOf(t, monitoringDir+"alerts.yaml")), exported, "is in an alert, and not exported")
+		prometheus.waitData(t, `last_over_time(ALERTS{alertname="BatonTwoMasters", alertstate="pending"}[5m])`)
+	})
+	t.Run("the documented metrics are the exported ones", func(t *testing.T) {
+		documented := captures("`((?:baton|haproxy)_\\w+)`", doc)
+		expectAllAmong(t, exported, documented, "is exported, and not documented")
+		expectAllAmong(t, documented, exported, "is documented, and not exported")
+		if strings.Contains(nativeMetrics, "haproxy_") {
+			t.Error("haproxy_* metrics are exported without a haproxy.cfg")
+		}
+	})
+	t.Run("the fields of /status are documented", func(t *testing.T) {
+		expectAllAmong(t, captures(`"(\w+)":`, native.Status().Body), captures("`(\\w+)`", doc), "is in /status, and not documented")
+	})
+}
