@@ -42,9 +42,9 @@ func collectState(s scrape.Writer, r *health.Report) {
 	if snapshot.State != sentinel.Serving {
 		holding = time.Since(snapshot.Since)
 	}
-	s.Gauge("hold_duration_seconds", "How long clients have been without a master; 0 while serving.", holding.Seconds())
+	s.Gauge("outage_seconds", "How long clients have been without a master; 0 while serving.", holding.Seconds())
 	s.Counter("holds_total", "Times that clients were held, whether or not the master changed.", r.History.Holds)
-	s.Seconds("held_seconds_total", "The length of all holds that have ended.", r.History.Held)
+	s.Seconds("hold_seconds_total", "The length of all holds that have ended.", r.History.Held)
 	s.Counter("failovers_total", "Changes of master.", r.History.Failovers)
 	if len(r.History.Recent) > 0 {
 		last := r.History.Recent[0]
@@ -61,8 +61,8 @@ func collectTraffic(s scrape.Writer, ports []health.Port) {
 		s.Gauge("connections_pinned", "Clients that a failover would close, whatever they do: subscribers and the like.", float64(stats.Pinned))
 		s.Gauge("connections_held", "Clients waiting for a server.", float64(stats.Held))
 		s.Counter("connections_accepted_total", "Clients accepted.", stats.Accepted)
-		s.Counter("connections_rejected_total", "Clients turned away at the connection limit.", stats.Rejected)
-		s.Counter("connections_refused_total", "Clients answered -MASTERDOWN.", stats.Refused)
+		s.Counter("connections_over_limit_total", "Clients turned away at the connection limit.", stats.Rejected)
+		s.Counter("connections_masterdown_total", "Clients answered -MASTERDOWN.", stats.Refused)
 		s.Counter("connections_moved_total", "Clients moved to another server.", stats.Moved)
 		s.Counter("connections_dropped_total", "Clients closed because they could not be moved.", stats.Dropped)
 		s.Counter("connections_abandoned_total", "Clients that left while a request of theirs was held.", stats.Abandoned)
@@ -98,7 +98,7 @@ func collectPeers(s scrape.Writer, snapshot *sentinel.Snapshot) {
 	}
 	masters := 0
 	for _, n := range snapshot.Nodes {
-		s := s.With("node", n.Name)
+		s := s.With("redis", n.Name)
 		collectContact(s, "node", n.Contact)
 		isMaster := n.Up && n.Role == sentinel.RoleMaster
 		s.Flag("node_master", "Whether it is up and says it is master.", isMaster)

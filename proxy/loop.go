@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,7 +11,7 @@ import (
 )
 
 // sweepInterval is the precision of every timeout. The proxy's ticker wakes the
-// loops for it, so that epoll_wait has no timer to set on each request.
+// loops for it, which spares them a look at the clock on each request.
 const sweepInterval = 250 * time.Millisecond
 
 // arrival is an accepted client on its way to a loop.
@@ -51,6 +52,7 @@ type loop struct {
 
 func (l *loop) run() error {
 	defer l.shutDown()
+	l.poller.mayKeepProcessor = runtime.GOMAXPROCS(0) > l.config.Loops
 	for {
 		timeout := -1
 		if l.linker.queued() {

@@ -4,12 +4,17 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 // maxEvents bounds a batch, and so the time before a new route is seen.
 const maxEvents = 128
+
+// busyWaitMillis bounds a wait that Go's scheduler does not know of. The signal with
+// which it preempts a goroutine, for the garbage collector too, ends the wait sooner.
+const busyWaitMillis = 10
 
 // socket is one leg of a connection, or a listener.
 type socket struct {
@@ -30,6 +35,8 @@ type poller struct {
 	sockets []*socket
 	serial  int32
 	events  [maxEvents]unix.EpollEvent
+	// mayKeepProcessor says that other goroutines have one left. busy says that the last batch had traffic.
+	mayKeepProcessor, busy bool
 }
 
 func (p *poller) open() (err error) {
@@ -59,11 +66,25 @@ func (p *poller) wake() {
 }
 
 // wait returns a batch of events; timeoutMillis is -1 for none.
+//
+// After a batch, the next is awaited without telling Go's scheduler. Told, it
+// keeps taking the processor away and handing the loop to another thread, and its
+// monitor wakes thousands of times a second to do so. A quiet loop does tell it.
 func (p *poller) wait(timeoutMillis int) ([]unix.EpollEvent, error) {
-	n, err := unix.EpollWait(p.epoll, p.events[:], timeoutMillis)
+	var n int
+	var err error
+	if p.busy {
+		ready, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll), uintptr(unsafe.Pointer(&p.events[0])), maxEvents, busyWaitMillis, 0, 0)
+		if n = int(ready); errno != 0 {
+			err = errno
+		}
+	} else {
+		n, err = unix.EpollWait(p.epoll, p.events[:], timeoutMillis)
+	}
 	if err != nil && !errors.Is(err, unix.EINTR) {
 		return nil, os.NewSyscallError("epoll_wait", err)
 	}
+	p.busy = p.mayKeepProcessor && (n > 1 || n == 1 && int(p.events[0].Fd) != p.wakeup)
 	return p.events[:max(n, 0)], nil
 }
 

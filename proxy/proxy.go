@@ -25,8 +25,8 @@ type Config struct {
 	Listen []string
 	// Limit bounds the clients, and may be shared among proxies. Nil means 10,000.
 	Limit *Limit
-	// Loops is the number of event loops. Zero means one. Each blocks a thread in
-	// the kernel, and costs least when GOMAXPROCS is higher than their number.
+	// Loops is the number of event loops. Zero means one. A busy loop keeps one of
+	// Go's processors, so GOMAXPROCS should be above the loops of all proxies together.
 	Loops int
 	// Pipes bounds the pipes, of two descriptors each, that large values are
 	// spliced through. With none, everything is copied.

@@ -25,7 +25,7 @@ func TestAtRestAgreesWithRedis(t *testing.T) {
 		"SELECT 1|SELECT 99|AUTH app pw|AUTH app no|AUTH no|HELLO|HELLO 2|HELLO 3|HELLO 4|HELLO 3 AUTH app pw SETNAME a|HELLO 2 AUTH app no SETNAME b|"+
 		"CLIENT SETNAME c|CLIENT SETNAME é|CLIENT NO-EVICT on|CLIENT NO-TOUCH on|CLIENT SETINFO lib-name x|CLIENT ID|CLIENT CACHING yes|READONLY|"+
 		"DEBUG PROTOCOL attrib|DEBUG PROTOCOL map|DEBUG PROTOCOL verbatim|DEBUG PROTOCOL bignum|BLPOP none 0.001|SCAN 0|WAIT 0 0|ECHO \"a b\"|SCRIPT EXISTS x", "|")
-	state := regexp.MustCompile(` (name|flags|db|multi|watch|user|resp|lib-name)=\S*`)
+	state := regexp.MustCompile(` (name|flags|db|watch|user|resp|lib-name)=\S*`)
 	for _, flavor := range []testbed.Flavor{testbed.Redis7, testbed.Redis8, testbed.Valkey9} {
 		server := testbed.StartRedis(t, testbed.RedisOptions{Flavor: flavor, Config: []string{"user app on >pw ~* &* +@all", "enable-debug-command yes", "hz 500"}})
 		random, rested := rand.New(rand.NewPCG(4, 0)), 0
@@ -118,7 +118,7 @@ func TestRelayingAllocatesNothingForARequest(t *testing.T) {
 		if round == 0 {
 			runtime.ReadMemStats(&before)
 		}
-		_, err := c.TCPConn.Write(request)
+		_, err := c.Write(request)
 		must(t, err)
 		_, err = io.ReadFull(c, reply)
 		must(t, err)

@@ -60,12 +60,12 @@ spec:
           expr: increase(baton_sentinel_flaps_total[15m]) > 4.5 or increase(baton_node_flaps_total[15m]) > 4.5
           labels: {severity: warning}
           annotations:
-            summary: "{{ or $labels.address $labels.node }} keeps dropping out of reach of {{ $labels.instance }}. Check it and the network."
+            summary: "{{ or $labels.address $labels.redis }} keeps dropping out of reach of {{ $labels.instance }}. Check it and the network."
 
         # A counter, because a hold can begin and end between two scrapes. A planned
         # failover stays under ten seconds, even with a full resync of a small data set.
         - alert: BatonLongHolds
-          expr: increase(baton_held_seconds_total[5m]) > 10
+          expr: increase(baton_hold_seconds_total[5m]) > 10
           labels: {severity: warning}
           annotations:
             summary: "{{ $labels.instance }} kept clients waiting for over 10 s in 5 minutes. Its log says why."

@@ -104,9 +104,9 @@ tests:
     interval: 1m
     input_series:
       - {series: 'baton_sentinel_flaps_total{instance="a", sentinel="s:26379", address="127.0.0.2:26379"}', values: 0x15 1+1x4 5x20}
-      - {series: 'baton_node_flaps_total{instance="a", node="127.0.0.3:6379"}', values: 0x15 1+1x4 5x20}
+      - {series: 'baton_node_flaps_total{instance="a", redis="127.0.0.3:6379"}', values: 0x15 1+1x4 5x20}
       - {series: 'baton_sentinel_flaps_total{instance="b", sentinel="s:26379", address="127.0.0.2:26379"}', values: 0x15 1+1x3 4x21}
-      - {series: 'baton_node_flaps_total{instance="b", node="127.0.0.3:6379"}', values: 0x15 1+1x3 4x21}
+      - {series: 'baton_node_flaps_total{instance="b", redis="127.0.0.3:6379"}', values: 0x15 1+1x3 4x21}
     alert_rule_test:
       - {alertname: BatonPeerFlapping, eval_time: 19m}
       - alertname: BatonPeerFlapping
@@ -115,7 +115,7 @@ tests:
           - exp_labels: {severity: warning, instance: a, sentinel: "s:26379", address: "127.0.0.2:26379"}
             exp_annotations:
               summary: 127.0.0.2:26379 keeps dropping out of reach of a. Check it and the network.
-          - exp_labels: {severity: warning, instance: a, node: "127.0.0.3:6379"}
+          - exp_labels: {severity: warning, instance: a, redis: "127.0.0.3:6379"}
             exp_annotations:
               summary: 127.0.0.3:6379 keeps dropping out of reach of a. Check it and the network.
       - {alertname: BatonPeerFlapping, eval_time: 35m}
@@ -123,8 +123,8 @@ tests:
   - name: a crash, and a planned failover with a full resync
     interval: 1m
     input_series:
-      - {series: 'baton_held_seconds_total{instance="a"}', values: 0x5 12x10}
-      - {series: 'baton_held_seconds_total{instance="b"}', values: 0x5 7x10}
+      - {series: 'baton_hold_seconds_total{instance="a"}', values: 0x5 12x10}
+      - {series: 'baton_hold_seconds_total{instance="b"}', values: 0x5 7x10}
     alert_rule_test:
       - {alertname: BatonLongHolds, eval_time: 5m}
       - alertname: BatonLongHolds

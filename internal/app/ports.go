@@ -68,8 +68,8 @@ func (a *app) openPorts() error {
 			p.haproxy = haproxystats.NewFrontend(p.frontend, a.started)
 		}
 	}
-	// While a processor is spare, the runtime leaves a loop its own as it waits in the kernel.
-	runtime.GOMAXPROCS(common.Loops*len(a.ports) + 1 + min(tunnels, 1)*cores)
+	// A busy loop keeps its processor while it waits. Two more are for the watcher and for a scrape or the collector.
+	runtime.GOMAXPROCS(common.Loops*len(a.ports) + 2 + min(tunnels, 1)*cores)
 	return nil
 }
 

@@ -53,6 +53,14 @@ func (r *Replies) Scan(p []byte) (int, Progress) {
 	for i := 0; i < len(p); {
 		switch r.step {
 		case atValue:
+			// An aggregate's last value takes the long way, where the reply's end is noticed.
+			for r.values > 1 {
+				n := wholeBulk(p[i:])
+				if n == 0 || i+n == len(p) {
+					break
+				}
+				i, r.values = i+n, r.values-1
+			}
 			if !r.beginValue(p[i]) {
 				return i, Unknown
 			}

@@ -41,6 +41,10 @@ func (r *Requests) Scan(p []byte) (int, Progress) {
 				n = 1
 			}
 		case atArgument:
+			if n = wholeBulk(p[i:]); n > 0 && !r.words.wanted() {
+				progress = r.endArgument()
+				break
+			}
 			if p[i] != '$' {
 				return i, Unknown
 			}
@@ -110,12 +114,16 @@ func (r *Requests) scanArgument(p []byte) (int, Progress) {
 	if wanted {
 		r.words.end()
 	}
+	return int(n), r.endArgument()
+}
+
+func (r *Requests) endArgument() Progress {
 	if r.arguments--; r.arguments > 0 {
 		r.step = atArgument
-		return int(n), Partial
+		return Partial
 	}
 	r.step = atRequest
-	return int(n), Complete
+	return Complete
 }
 
 func (r *Requests) scanInline(p []byte) (int, Progress) {

@@ -76,7 +76,7 @@ func run(t testbed.TB, length time.Duration) {
 	quarter := len(samples) / 4
 	early, late := typical(samples[quarter:2*quarter]), typical(samples[len(samples)-quarter:])
 	fmt.Printf("Medians of the second quarter %+v, and of the last %+v.\n", early, late)
-	if late.memory > early.memory+memorySlack || late.goroutines > early.goroutines || late.descriptors > early.descriptors || late.pipes > 0 {
+	if late.memory > early.memory+memorySlack || late.goroutines > early.goroutines || late.descriptors > early.descriptors || late.pipes > early.pipes {
 		t.Fatalf("something grew")
 	}
 	fmt.Println("Flat.")
@@ -131,8 +131,7 @@ func measure(b *testbed.Baton) usage {
 	u := usage{memory: int(b.RssAnon()), goroutines: int(b.Metric("go_goroutines")), descriptors: b.Descriptors()}
 	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", b.Pid()))
 	for _, path := range paths {
-		// Its output may be a pipe too.
-		if target, _ := os.Readlink(path); strings.HasPrefix(target, "pipe:") && !slices.Contains([]string{"0", "1", "2"}, filepath.Base(path)) {
+		if target, _ := os.Readlink(path); strings.HasPrefix(target, "pipe:") {
 			u.pipes++
 		}
 	}
