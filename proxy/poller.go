@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -74,7 +75,7 @@ func (p *poller) wait(timeoutMillis int) ([]unix.EpollEvent, error) {
 	var n int
 	var err error
 	if p.busy {
-		ready, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll), uintptr(unsafe.Pointer(&p.events[0])), maxEvents, busyWaitMillis, 0, 0)
+		ready, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll), uintptr(unsafe.Pointer(&p.events[0])), maxEvents, busyWaitMillis, 0, 0)
 		if n = int(ready); errno != 0 {
 			err = errno
 		}

@@ -97,7 +97,7 @@ func (j *journal) complain(s *sentinel.Snapshot, now time.Time) {
 		j.log.Error("no master: clients get MASTERDOWN", zap.String("cause", s.Reason), zap.String("remedy", remedy))
 		o.said = s.State
 	case s.State == sentinel.Holding && o.said != sentinel.Holding && now.Sub(o.began) > longHold:
-		j.log.Warn("clients are being held", zap.String("cause", s.Reason), zap.String("remedy", "wait for Sentinel to replace the master, or "+remedy))
+		j.log.Warn("clients are being held", zap.String("cause", s.Reason), zap.String("remedy", "if it lasts, "+remedy))
 		o.said = s.State
 	}
 }

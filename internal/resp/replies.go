@@ -55,7 +55,7 @@ func (r *Replies) Scan(p []byte) (int, Progress) {
 		case atValue:
 			// An aggregate's last value takes the long way, where the reply's end is noticed.
 			for r.values > 1 {
-				n := wholeBulk(p[i:])
+				n, _ := wholeBulk(p[i:])
 				if n == 0 || i+n == len(p) {
 					break
 				}

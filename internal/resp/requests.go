@@ -36,13 +36,15 @@ func (r *Requests) Scan(p []byte) (int, Progress) {
 		case atRequest:
 			r.words.reset()
 			r.step = inInlineGap
-			if p[i] == '*' {
+			if rest := p[i:]; len(rest) > 3 && rest[0] == '*' && rest[1]-'1' < 9 && rest[2] == '\r' && rest[3] == '\n' {
+				// Nearly every request has fewer than ten arguments.
+				r.step, r.arguments, n = atArgument, int32(rest[1]-'0'), 4
+			} else if p[i] == '*' {
 				r.beginNumber(inCount)
 				n = 1
 			}
 		case atArgument:
-			if n = wholeBulk(p[i:]); n > 0 && !r.words.wanted() {
-				progress = r.endArgument()
+			if n, progress = r.scanWholeArguments(p[i:]); n > 0 {
 				break
 			}
 			if p[i] != '$' {
@@ -99,6 +101,22 @@ func (r *Requests) endNumber() Progress {
 	}
 	r.step, r.arguments = atArgument, int32(r.length)
 	return Partial
+}
+
+// scanWholeArguments takes arguments for as long as they are all in p.
+func (r *Requests) scanWholeArguments(p []byte) (n int, progress Progress) {
+	for progress == Partial {
+		size, start := wholeBulk(p[n:])
+		if size == 0 {
+			break
+		}
+		if r.words.wanted() {
+			r.words.add(p[n+start : n+size-2])
+			r.words.end()
+		}
+		n, progress = n+size, r.endArgument()
+	}
+	return n, progress
 }
 
 // scanArgument, like Redis, does not look at the two bytes after the payload.

@@ -139,6 +139,11 @@ func (c *Cluster) startNodes() {
 		node.waitAnswering()
 	}
 	Eventually(c.t, patience, func() error { return checkReplication(master, c.Nodes[1:]) })
+	// After a diskless sync, a replica that is online may get nothing for up to a second more.
+	conn := master.Dial()
+	defer conn.Close()
+	conn.Must("PUBLISH", "testbed", "started")
+	conn.Must("WAIT", fmt.Sprint(len(c.Nodes)-1), "0")
 
 	if c.options.ArgoCD {
 		// Set only now, or the first sync would wait for it.

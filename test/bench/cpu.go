@@ -19,7 +19,7 @@ const elements = 600
 type load struct {
 	name, title string
 	arguments   string
-	requests    int // of each command; enough for a second or two
+	requests    int // of each command; enough for a few tenths of a second
 	tls         bool
 	// beside is another load that runs meanwhile.
 	beside string
@@ -28,16 +28,16 @@ type load struct {
 func loads() []load {
 	const small = "-t set,get -d 64 "
 	return []load{
-		{name: "small", title: "50 clients, 64 B", arguments: small + "-c 50", requests: 40_000},
-		{name: "pipeline", title: "pipeline 16", arguments: small + "-c 50 -P 16", requests: 400_000},
-		{name: "64k", title: "8 clients, 64 KiB", arguments: "-t set,get -c 8 -d 65536", requests: 8000},
-		{name: "1m", title: "8 clients, 1 MiB", arguments: "-t set,get -c 8 -d 1048576", requests: 600},
-		{name: "connect", title: "connect, GET, close", arguments: "-c 10 -k 0 GET absent", requests: 6000},
-		{name: "one", title: "one client", arguments: small + "-c 1", requests: 8000},
-		{name: "beside", title: "one client beside a bulk transfer", arguments: "-c 1 GET absent", requests: 2000, beside: "-t set,get -c 1 -d 8388608 -n 100 -l"},
-		{name: "lrange", title: "LRANGE of 600", arguments: "-c 50 LRANGE list 0 -1", requests: 8000},
-		{name: "hgetall", title: "HGETALL of 300", arguments: "-c 50 HGETALL hash", requests: 8000},
-		{name: "tls", title: "TLS, 50 clients, 64 B", arguments: small + "-c 50 --tls --insecure", requests: 25_000, tls: true},
+		{name: "small", title: "50 clients, 64 B", arguments: small + "-c 50", requests: 8000},
+		{name: "pipeline", title: "pipeline 16", arguments: small + "-c 50 -P 16", requests: 80_000},
+		{name: "64k", title: "8 clients, 64 KiB", arguments: "-t set,get -c 8 -d 65536", requests: 1600},
+		{name: "1m", title: "8 clients, 1 MiB", arguments: "-t set,get -c 8 -d 1048576", requests: 120},
+		{name: "connect", title: "connect, GET, close", arguments: "-c 10 -k 0 GET absent", requests: 1200},
+		{name: "one", title: "one client", arguments: small + "-c 1", requests: 1600},
+		{name: "beside", title: "one client beside a bulk transfer", arguments: "-c 1 GET absent", requests: 1000, beside: "-t set,get -c 1 -d 8388608 -n 100 -l"},
+		{name: "lrange", title: "LRANGE of 600", arguments: "-c 50 LRANGE list 0 -1", requests: 1600},
+		{name: "hgetall", title: "HGETALL of 300", arguments: "-c 50 HGETALL hash", requests: 1600},
+		{name: "tls", title: "TLS, 50 clients, 64 B", arguments: small + "-c 50 --tls --insecure", requests: 5000, tls: true},
 	}
 }
 

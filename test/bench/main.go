@@ -19,6 +19,8 @@ import (
 type section struct {
 	name    string
 	measure func(b *bench) []row
+	// slow says that a round takes seconds.
+	slow bool
 }
 
 type contender int
@@ -55,10 +57,10 @@ type proxy struct {
 func sections() []section {
 	var all []section
 	for _, l := range loads() {
-		all = append(all, section{l.name, l.measure})
+		all = append(all, section{l.name, l.measure, false})
 	}
-	return append(all, section{"idle", measureIdle}, section{"splice", measureSplice},
-		section{"scale", measureScale}, section{"dns", measureDNS}, section{"failover", measureFailovers})
+	return append(all, section{"idle", measureIdle, true}, section{"splice", measureSplice, true},
+		section{"scale", measureScale, true}, section{"dns", measureDNS, true}, section{"failover", measureFailovers, true})
 }
 
 func main() {
@@ -66,7 +68,7 @@ func main() {
 	for _, s := range sections() {
 		names = append(names, s.name)
 	}
-	rounds := flag.Int("rounds", 5, "samples of each figure")
+	rounds := flag.Int("rounds", 21, "samples of each figure under load; a quarter as many of the others")
 	list := flag.String("loads", strings.Join(names, ","), "what to measure, separated by commas")
 	flag.Parse()
 
@@ -90,17 +92,20 @@ func usageError(message string) {
 }
 
 func run(t testbed.TB, rounds int, chosen []section) {
-	b := &bench{t: t, rounds: rounds}
+	b := &bench{t: t}
 	b.proxyCPU, b.loadCPU = twoCores(t)
 	// Sentinel shares its core with the load, and must not take that for an outage.
 	b.cluster = testbed.StartCluster(t, testbed.ClusterOptions{Nodes: 1, DownAfter: time.Minute, CPUs: b.loadCPU})
 	fmt.Printf("HAProxy %s, Redis %s. Proxy on core %d, Redis and load on core %d.\n",
 		testbed.HAProxyVersion(t), b.redis().Info("redis_version"), b.proxyCPU[0], b.loadCPU[0])
-	fmt.Printf("Median (lowest to highest) of %d interleaved rounds.\n", rounds)
+	fmt.Println("Median (lowest to highest) of interleaved rounds. A ratio is the median of the rounds' ratios.")
 
 	var rows []row
 	for _, s := range chosen {
-		t.Logf("measuring %s", s.name)
+		if b.rounds = rounds; s.slow {
+			b.rounds = max(rounds/4, 1)
+		}
+		t.Logf("measuring %s in %d rounds", s.name, b.rounds)
 		rows = append(rows, s.measure(b)...)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
@@ -197,11 +202,16 @@ func record(rows []row, who contender, values ...float64) {
 	}
 }
 
+// ratio is the median of each round's, since a shared machine drifts more between rounds than within one.
 func ratio(ours, theirs []float64) string {
-	if theirs == nil || median(theirs) <= 0 {
+	if theirs == nil || slices.Min(theirs) <= 0 {
 		return "-"
 	}
-	return fmt.Sprintf("%.2f", median(ours)/median(theirs))
+	ratios := make([]float64, len(ours))
+	for i := range ratios {
+		ratios[i] = ours[i] / theirs[i]
+	}
+	return fmt.Sprintf("%.2f", median(ratios))
 }
 
 func median(samples []float64) float64 {
