@@ -4,23 +4,34 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PARALLEL ?= 12
 PACKAGES ?= ./...
 
-.PHONY: build test test-deploy pod-deletion handover lint demo bench soak chaos dist image test-image clean
+# Lint runs go vet. -count=1, because Go's test cache knows nothing of the programs that tests run.
+RACE_TEST = CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS)
+
+TEST_TOOLS = redis haproxy chromium redis7 redis8 valkey9 prometheus redis-py ioredis
+DEPLOY_TOOLS = kustomize helm systemd-analyze
+
+.PHONY: build tools test test-deploy pod-deletion handover lint demo bench soak chaos dist image test-image clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/baton ./cmd/baton
 
-# -count=1, because Go's test cache knows nothing of the programs that tests run.
-# -p 1, because the handover tests need a machine with CPU to spare.
+# Each target fetches what it needs. This fetches it all ahead of time.
+tools:
+	@scripts/install-tool $(TEST_TOOLS) $(DEPLOY_TOOLS) golangci-lint qemu
+
+# -p 1, because the handover tests need a machine with CPU to spare. It would slow
+# the compiler too, so go list compiles everything first, on all cores.
 test:
-	@scripts/install-tool redis haproxy chromium redis7 redis8 valkey9 prometheus redis-py ioredis
-	go test -race -count=1 -p 1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS) $(PACKAGES)
+	@scripts/install-tool $(TEST_TOOLS)
+	@CGO_ENABLED=1 go list -race -export -test $(PACKAGES) >/dev/null
+	$(RACE_TEST) -p 1 $(PACKAGES)
 	$(if $(filter ./...,$(PACKAGES)),$(MAKE) test-deploy)
 
 # A module of its own, which ./... does not reach. It runs no code of baton's that could race.
 # For example: make test-deploy DEPLOY_MANIFESTS=/path/to/manifests DEPLOY_CHARTS=/path/to/charts
 test-deploy:
-	@scripts/install-tool kustomize helm systemd-analyze
-	go test -C test/deploy/render -count=1 $(TESTFLAGS) .
+	@scripts/install-tool $(DEPLOY_TOOLS)
+	go test -C test/deploy/render -vet=off -count=1 $(TESTFLAGS) .
 
 # The handover tests with twenty failovers each, in place of one. It takes about an hour.
 handover:
@@ -74,7 +85,7 @@ image:
 # It needs buildah, and root for that, for chroot and for a DNS server on port 53.
 test-image:
 	@scripts/install-tool redis qemu
-	go test -tags image -race -count=1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS) ./test/image
+	$(RACE_TEST) -tags image ./test/image
 
 clean:
 	rm -rf bin dist .tools
