@@ -142,7 +142,12 @@ func (f fault) remedy(ofSentinel bool) string {
 	case forbidden:
 		return "grant the user of " + prefix + "username that command"
 	case wrongPassword:
-		return "check " + prefix + "password-file or " + variable + ", and " + prefix + "username"
+		advice := "check " + prefix + "password-file or " + variable + ", and " + prefix + "username"
+		if ofSentinel {
+			// A Redis server does not say what it is before a login.
+			advice += "; a Redis port in --sentinel, in place of 26379, fails in this way too"
+		}
+		return advice
 	}
 	return "see that server's log"
 }

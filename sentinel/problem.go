@@ -18,7 +18,9 @@ const (
 // problem is a Problem with what is needed to report it once.
 type problem struct {
 	Problem
-	// key stays the same while the problem is the same.
+	// subject is what is wrong. The problem is over only when it has none left, of any cause.
+	subject string
+	// key stays the same while the cause is the same.
 	key   string
 	after time.Duration
 }
@@ -35,10 +37,10 @@ func (o *observations) sentinelProblems(now time.Time) []problem {
 		switch {
 		case s.fault.failed() && !o.unused(s):
 			text := fmt.Sprintf("Sentinel %s: %s", s.label(), s.fault.text)
-			all = append(all, problem{Problem{text, s.fault.remedy(true)}, text, 0})
+			all = append(all, problem{Problem{text, s.fault.remedy(true)}, "Sentinel " + s.label(), text, 0})
 		case s.answering(now) && s.deafness.failed():
 			text := fmt.Sprintf("Sentinel %s sends no events, so a failover may be seen too late to save its writes: %s", s.label(), s.deafness.text)
-			all = append(all, problem{Problem{text, remedy.NoEvents}, "deaf " + s.label(), briefly})
+			all = append(all, problem{Problem{text, remedy.NoEvents}, "Sentinel " + s.label(), "deaf " + s.label(), briefly})
 		}
 	}
 	return all
@@ -51,7 +53,7 @@ func (d *decision) agreementProblems(o *observations, now time.Time) []problem {
 			return nil
 		}
 		text := fmt.Sprintf("degraded: no Sentinel answers, so %s is used on its own word", d.master.address)
-		return []problem{{Problem{text, "restore the Sentinels; no failover can be followed without them"}, text, 0}}
+		return []problem{{Problem{text, "restore the Sentinels; no failover can be followed without them"}, "degraded", text, 0}}
 	}
 	var all []problem
 	first := voters[0]
@@ -59,11 +61,11 @@ func (d *decision) agreementProblems(o *observations, now time.Time) []problem {
 		other := voters[i]
 		text := fmt.Sprintf("the Sentinels disagree: %s names %s at epoch %d, and %s names %s at epoch %d",
 			first.label(), first.master, first.epoch, other.label(), other.master, other.epoch)
-		all = append(all, problem{Problem{text, remedy.Disagreement}, "disagree", briefly})
+		all = append(all, problem{Problem{text, remedy.Disagreement}, "disagree", "disagree", briefly})
 	}
 	if n := o.node(o.nominees(voters)[0].address); n.answering(now) && !n.isMaster {
 		text := o.whyNotMaster(n, now)
-		all = append(all, problem{Problem{text, remedy.MasterIsReplica}, text, briefly})
+		all = append(all, problem{Problem{text, remedy.MasterIsReplica}, "nominee", text, briefly})
 	}
 	return all
 }
@@ -74,11 +76,11 @@ func (d *decision) nodeProblems(o *observations, now time.Time) []problem {
 		n := &o.nodes[i]
 		if n.fault.failed() {
 			text := fmt.Sprintf("Redis %s: %s", n.address, n.fault.text)
-			all = append(all, problem{Problem{text, n.fault.remedy(false)}, text, 0})
+			all = append(all, problem{Problem{text, n.fault.remedy(false)}, "Redis " + n.address.String(), text, 0})
 		}
 		if n.pauseRefusal != "" && n.address == d.fence.node && now.Before(d.fence.until) {
 			text := fmt.Sprintf("Redis %s refused the fence, and the failover goes on without it: %s", n.address, n.pauseRefusal)
-			all = append(all, problem{Problem{text, remedy.FenceRefused}, text, 0})
+			all = append(all, problem{Problem{text, remedy.FenceRefused}, "fence", text, 0})
 		}
 	}
 	if d.master.none() || d.failingOver {
@@ -86,12 +88,12 @@ func (d *decision) nodeProblems(o *observations, now time.Time) []problem {
 	}
 	if master := o.node(d.master.address); master.answering(now) && !master.writable {
 		text := fmt.Sprintf("master %s refuses writes: too few replicas are in step", d.master.address)
-		all = append(all, problem{Problem{text, remedy.Unwritable}, text, awhile})
+		all = append(all, problem{Problem{text, remedy.Unwritable}, "unwritable", text, awhile})
 	}
 	for _, n := range o.claimants(now) {
 		if n.runID != d.master.runID && !d.justDeposed(n, now) {
 			text := fmt.Sprintf("two masters: %s is used, and %s also says it is master", d.master.address, n.address)
-			all = append(all, problem{Problem{text, remedy.TwoMasters}, text, briefly})
+			all = append(all, problem{Problem{text, remedy.TwoMasters}, "two masters", text, briefly})
 		}
 	}
 	return all

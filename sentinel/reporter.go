@@ -11,7 +11,7 @@ import (
 const clearFor = 5 * time.Second
 
 type report struct {
-	text              string
+	subject, text     string
 	since, lastSeenAt time.Time
 	logged            bool
 }
@@ -28,7 +28,7 @@ func (r *reporter) update(problems []problem, now time.Time) []Problem {
 	for _, p := range problems {
 		entry := r.open[p.key]
 		if entry == nil {
-			entry = &report{since: now}
+			entry = &report{subject: p.subject, since: now}
 			r.open[p.key] = entry
 		}
 		entry.text, entry.lastSeenAt = p.Cause, now
@@ -47,8 +47,20 @@ func (r *reporter) update(problems []problem, now time.Time) []Problem {
 			delete(r.open, key)
 		case away > clearFor:
 			delete(r.open, key)
-			r.log.Info("problem over", zap.String("was", entry.text))
+			if !r.hasLogged(entry.subject) {
+				r.log.Info("problem over", zap.String("was", entry.text))
+			}
 		}
 	}
 	return lasting
+}
+
+// hasLogged reports whether the log has an open problem of subject.
+func (r *reporter) hasLogged(subject string) bool {
+	for _, entry := range r.open {
+		if entry.subject == subject && entry.logged {
+			return true
+		}
+	}
+	return false
 }

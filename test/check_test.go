@@ -109,6 +109,13 @@ func TestCheckNamesTheCause(t *testing.T) {
 	}
 }
 
+func TestCheckSuspectsARedisPortBehindAPassword(t *testing.T) {
+	t.Parallel()
+	redis := testbed.StartRedis(t, testbed.RedisOptions{Password: password})
+	_, output := runCheck(t, "--sentinel", redis.Addr, "--password-file", testbed.WriteFile(t, "password", password))
+	contains(t, output, "wrong password", "a Redis port in --sentinel")
+}
+
 // The rights are those that docs/security.md gives.
 func TestTheDocumentedRightsAreEnough(t *testing.T) {
 	t.Parallel()

@@ -39,6 +39,20 @@ func TestTheReplicaPortUsesOnlyLinkedReplicas(t *testing.T) {
 	expectOn(t, readers[1], second)
 }
 
+func TestTheReplicaPortSaysWhenBatonCannotLogIn(t *testing.T) {
+	address := testbed.FreeAddr(t)
+	cluster, b := start(t, testbed.ClusterOptions{Nodes: 2, DownAfter: patience}, "--replica-listen", address)
+	waitMetric(t, b, 1, "baton_node_linked")
+	admin := cluster.Nodes[1].Dial()
+	admin.Must(words("CONFIG SET requirepass hunter3")...)
+	admin.Must(words("CLIENT KILL TYPE normal")...)
+	b.WaitLog("wrong password")
+	waitMetric(t, b, 0, "baton_node_linked")
+	reply, err := testbed.Dial(t, address).Do("GET", "k")
+	check(t, err)
+	contains(t, reply.Text, "no replica is linked", cluster.Nodes[1].Addr+": wrong password")
+}
+
 func TestAPromotedReplicasClientsLeaveIt(t *testing.T) {
 	address := testbed.FreeAddr(t)
 	cluster, b := start(t, testbed.ClusterOptions{DownAfter: patience}, "--replica-listen", address)

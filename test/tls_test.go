@@ -181,13 +181,14 @@ func TestRotatingACertificateDropsNoClient(t *testing.T) {
 
 func TestRotatingThePasswordDropsNoClient(t *testing.T) {
 	t.Parallel()
-	for _, order := range []string{"file first", "server first"} {
+	for _, order := range []string{"file first", "server first", "overlapping"} {
 		t.Run(order, func(t *testing.T) {
 			options, file := single(), newMount(t, password+"\n")
 			options.Password = password
 			cluster, b := start(t, options, "--password-file", file.path)
 			c, subscriber, admin := login(b.Dial()), client(t, b, "AUTH "+password, "SUBSCRIBE news"), cluster.Nodes[0].Dial()
-			if order == "file first" {
+			switch order {
+			case "file first":
 				file.swap("")
 				b.WaitLog("the old contents stay in force")
 				file.swap("hunter3")
@@ -196,11 +197,19 @@ func TestRotatingThePasswordDropsNoClient(t *testing.T) {
 				until(t, "the new password has been tried", func() bool { return len(admin.Must("ACL", "LOG").Elems) > 0 })
 				admin.Must(words("CONFIG SET requirepass hunter3")...)
 				dropChecks(admin)
-			} else {
+			case "server first":
 				admin.Must(words("CONFIG SET requirepass hunter3")...)
 				dropChecks(admin)
 				b.WaitLog("wrong password")
 				file.swap("hunter3")
+			default:
+				admin.Must(words("ACL SETUSER default >hunter3")...)
+				file.swap("hunter3")
+				b.WaitLog("reloaded")
+				// One that starts meanwhile knows only the new password.
+				cluster.StartBaton("--password-file", file.path).WaitReady()
+				admin.Must("ACL", "SETUSER", "default", "<"+password)
+				dropChecks(admin)
 			}
 			waitMetric(t, b, 1, "baton_node_up")
 			expect(t, c, "PUBLISH news hi", "1")

@@ -50,9 +50,19 @@ func (r *replicaRouter) route(s *sentinel.Snapshot, now time.Time) proxy.Route {
 	case s.State == sentinel.Down:
 		route.Refusal = "no replica is linked to a master: " + s.Reason
 	case now.Sub(r.hopefulAt) > replicaPatience:
-		route.Refusal = "no replica is linked to the master and loaded"
+		route.Refusal = "no replica is linked to the master and loaded" + replicaFault(s.Nodes)
 	}
 	return route
+}
+
+// replicaFault names a node that may well be linked, but that baton cannot ask.
+func replicaFault(nodes []sentinel.Node) string {
+	for _, n := range nodes {
+		if n.Role != sentinel.RoleMaster && n.Error != "" {
+			return ", as far as baton can see: " + n.Name + ": " + n.Error
+		}
+	}
+	return ""
 }
 
 func target(n *sentinel.Node) proxy.Target {
