@@ -34,7 +34,8 @@ func loads() []load {
 		{name: "1m", title: "8 clients, 1 MiB", arguments: "-t set,get -c 8 -d 1048576", requests: 120},
 		{name: "connect", title: "connect, GET, close", arguments: "-c 10 -k 0 GET absent", requests: 1200},
 		{name: "one", title: "one client", arguments: small + "-c 1", requests: 1600},
-		{name: "beside", title: "one client beside a bulk transfer", arguments: "-c 1 GET absent", requests: 1000, beside: "-t set,get -c 1 -d 8388608 -n 100 -l"},
+		// Long enough to meet the bulk transfer's stalls on a direct connection too.
+		{name: "beside", title: "one client beside a bulk transfer", arguments: "-c 1 GET absent", requests: 5000, beside: "-t set,get -c 1 -d 8388608 -n 100 -l"},
 		{name: "lrange", title: "LRANGE of 600", arguments: "-c 50 LRANGE list 0 -1", requests: 1600},
 		{name: "hgetall", title: "HGETALL of 300", arguments: "-c 50 HGETALL hash", requests: 1600},
 		{name: "tls", title: "TLS, 50 clients, 64 B", arguments: small + "-c 50 --tls --insecure", requests: 5000, tls: true},
