@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	checking "github.com/baton/baton/internal/check"
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func runCheck(t *testing.T, args ...string) (int, string) {

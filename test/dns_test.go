@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func TestStartsWithoutDNSAndServesWhenItReturns(t *testing.T) {

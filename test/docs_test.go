@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func readDoc(t *testing.T, name string) string {

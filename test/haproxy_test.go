@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 // chart writes a haproxy.cfg in the manner of the redis-ha chart. Its servers

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/baton/baton/health"
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 // patience is for anything that should happen soon. It only ends a failing test.

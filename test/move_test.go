@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func TestSettingsMoveAndTheRestIsClosed(t *testing.T) {

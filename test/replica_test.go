@@ -3,7 +3,7 @@ package test
 import (
 	"testing"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func TestTheReplicaPortUsesOnlyLinkedReplicas(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func TestAWrongSettingExitsWith2(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 // hostile would leave the title, an attribute or an element, and add to the page.

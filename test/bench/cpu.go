@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 // elements is the length of the list and the hash's fields and values together.

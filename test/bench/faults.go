@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 const (

@@ -1,6 +1,6 @@
 package main
 
-import "github.com/baton/baton/internal/testbed"
+import "github.com/baton/baton/test/testbed"
 
 // idleConnections is enough to drown the steps in which an allocator grows, and
 // within HAProxy's maxconn.

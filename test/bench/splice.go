@@ -3,7 +3,7 @@ package main
 import (
 	"strings"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 const (

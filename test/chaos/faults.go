@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 // A fault lasts on either side of downAfter, so that only some end in a failover.

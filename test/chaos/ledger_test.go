@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func TestEachKindOfWrongIsFound(t *testing.T) {

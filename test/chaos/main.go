@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 // maxParallel keeps a slip of the finger from starting thousands of processes: a cluster is nine.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 // statusPeriod is far below the seconds for which a deposed master stays reachable as one.

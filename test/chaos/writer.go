@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 const (

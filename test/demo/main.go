@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 const (

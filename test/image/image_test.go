@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 const (

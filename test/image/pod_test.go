@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 const namespaceDomain = "shop.svc.cluster.local"

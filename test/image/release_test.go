@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func TestRelease(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 const (

@@ -3,7 +3,7 @@ package testbed_test
 import (
 	"testing"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func TestConnReadsEachReplyType(t *testing.T) {

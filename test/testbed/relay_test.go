@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/baton/baton/internal/testbed"
+	"github.com/baton/baton/test/testbed"
 )
 
 func startRelayedRedis(t *testing.T) (*testbed.Relay, *testbed.Conn) {
