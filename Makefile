@@ -10,7 +10,7 @@ RACE_TEST = CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel $(PARALLEL) 
 TEST_TOOLS = redis haproxy chromium redis7 redis8 valkey9 prometheus redis-py ioredis
 DEPLOY_TOOLS = kustomize helm systemd-analyze
 
-.PHONY: build tools test test-deploy pod-deletion handover lint demo bench soak chaos dist image test-image clean
+.PHONY: build tools test test-short test-deploy pod-deletion handover lint demo bench soak chaos dist image test-image clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/baton ./cmd/baton
@@ -26,6 +26,10 @@ test:
 	@CGO_ENABLED=1 go list -race -export -test $(PACKAGES) >/dev/null
 	$(RACE_TEST) -p 1 $(PACKAGES)
 	$(if $(filter ./...,$(PACKAGES)),$(MAKE) test-deploy)
+
+# It needs nothing but Go: a test that needs another program is left out.
+test-short:
+	CGO_ENABLED=0 go test -short -parallel $(PARALLEL) $(TESTFLAGS) $(PACKAGES)
 
 # A module of its own, which ./... does not reach. It runs no code of baton's that could race.
 # For example: make test-deploy DEPLOY_MANIFESTS=/path/to/manifests DEPLOY_CHARTS=/path/to/charts

@@ -62,7 +62,7 @@ func startGoRedis(t *testing.T, b *testbed.Baton) library {
 // startClientScript runs a script of testdata/clients with the tool of that name.
 func startClientScript(t *testing.T, b *testbed.Baton, name, interpreter, script string) library {
 	p := testbed.Start(t, testbed.Command{
-		Name: name, Path: installedTool(t, name, interpreter),
+		Name: name, Path: testbed.InstalledProgram(t, name, interpreter),
 		Args: []string{absolute(t, "testdata/clients/"+script), name, portOf(b.Addr), password},
 	})
 	heard := func(message string) bool { return strings.Contains(p.Log(), "heard "+message) }

@@ -31,15 +31,6 @@ func absolute(t *testing.T, path string) string {
 	return path
 }
 
-func installedTool(t *testing.T, tool, program string) string {
-	t.Helper()
-	path := absolute(t, filepath.Join("../.tools", tool, "bin", program))
-	if _, err := os.Stat(path); err != nil {
-		t.Fatalf("%s is missing; run scripts/install-tool %s", program, tool)
-	}
-	return path
-}
-
 func textOf(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
@@ -73,7 +64,7 @@ func promtool(t *testing.T, input string, args ...string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	command := exec.CommandContext(ctx, installedTool(t, "prometheus", "promtool"), args...)
+	command := exec.CommandContext(ctx, testbed.InstalledProgram(t, "prometheus", "promtool"), args...)
 	command.Stdin = strings.NewReader(input)
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Errorf("promtool %v: %v\n%s", args, err, output)
@@ -83,6 +74,7 @@ func promtool(t *testing.T, input string, args ...string) {
 // writeRuleFile makes the alerts a file for plain Prometheus, with the documented command.
 func writeRuleFile(t *testing.T) string {
 	t.Helper()
+	testbed.NeedsProgram(t, "sed")
 	const script = "1,/^spec:/d"
 	contains(t, textOf(t, monitoringDoc), "sed '"+script+"'")
 	rules, err := exec.CommandContext(t.Context(), "sed", script, monitoringDir+"alerts.yaml").Output()
@@ -117,7 +109,7 @@ scrape_configs:
     static_configs: [{targets: [%q], labels: {namespace: redis}}]
 `, writeRuleFile(t), target))
 	testbed.Start(t, testbed.Command{
-		Path: installedTool(t, "prometheus", "prometheus"),
+		Path: testbed.InstalledProgram(t, "prometheus", "prometheus"),
 		Args: []string{"--config.file", config, "--storage.tsdb.path", t.TempDir(), "--web.listen-address", addr},
 	})
 	return prometheusServer(addr)

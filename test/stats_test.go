@@ -118,11 +118,7 @@ type devToolsResult struct {
 
 func openPage(t *testing.T) *browserPage {
 	t.Helper()
-	program, err := exec.LookPath("chromium")
-	if err != nil {
-		program = "../.tools/chromium/bin/chromium"
-	}
-	home := t.TempDir()
+	program, home := testbed.FindProgram(t, "chromium", "chromium"), t.TempDir()
 	cmd := exec.Command(program, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--user-data-dir="+t.TempDir(),
 		// Chromium looks up its maker's hosts at every start, and a test may query no outside DNS server.

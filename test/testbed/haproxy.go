@@ -3,7 +3,6 @@ package testbed
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 )
 
@@ -99,11 +98,9 @@ func HAProxyVersion(t TB) string {
 
 func haproxyProgram(t TB) string {
 	t.Helper()
+	NeedsProgram(t, "haproxy")
 	if path := os.Getenv("HAPROXY"); path != "" {
 		return path
 	}
-	if path, err := exec.LookPath("haproxy"); err == nil {
-		return path
-	}
-	return installedProgram(t, "haproxy", "haproxy")
+	return FindProgram(t, "haproxy", "haproxy")
 }

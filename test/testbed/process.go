@@ -68,6 +68,7 @@ func (p *Process) launch() {
 
 	argv := append([]string{p.command.Path}, p.command.Args...)
 	if limit := p.command.OpenFiles; limit > 0 {
+		NeedsProgram(p.t, "sh")
 		argv = append([]string{"/bin/sh", "-c", `ulimit -n "$0" && exec "$@"`, strconv.Itoa(limit)}, argv...)
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)

@@ -67,6 +67,7 @@ func TestCommandHasItsLimitAndACleanEnvironment(t *testing.T) {
 }
 
 func TestProgramLeavesNoChildBehind(t *testing.T) {
+	testbed.NeedsProgram(t, "redis-server")
 	t.Parallel()
 	for signal, wantCode := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGTERM: 143, syscall.SIGKILL: -1} {
 		t.Run(signal.String(), func(t *testing.T) {

@@ -1,11 +1,11 @@
 package testbed
 
 import (
-	"cmp"
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"testing"
 )
 
 // Flavor names a Redis build that scripts/install-tool provides. The zero value
@@ -24,11 +24,9 @@ const (
 func (f Flavor) Program(t TB, name string) string {
 	t.Helper()
 	if f == "" {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
+		return FindProgram(t, "redis", name)
 	}
-	return installedProgram(t, cmp.Or(string(f), "redis"), name)
+	return InstalledProgram(t, string(f), name)
 }
 
 // RedisProgram returns the path of a program of the default Redis, such as redis-cli.
@@ -37,8 +35,30 @@ func RedisProgram(t TB, name string) string {
 	return Flavor("").Program(t, name)
 }
 
-func installedProgram(t TB, tool, name string) string {
+// NeedsProgram leaves a test out of go test -short, which must need nothing but Go.
+// It does so whether or not the program is there, so that -short is the same everywhere.
+// Everything here that looks for a program calls it, so like t.Skip they all belong on the test's goroutine.
+func NeedsProgram(t TB, name string) {
 	t.Helper()
+	if test, ok := t.(testing.TB); ok && testing.Short() {
+		test.Skipf("-short leaves out what needs %s", name)
+	}
+}
+
+// FindProgram returns the path of a program on PATH, else of the InstalledProgram.
+func FindProgram(t TB, tool, name string) string {
+	t.Helper()
+	NeedsProgram(t, name)
+	if path, err := exec.LookPath(name); err == nil {
+		return path
+	}
+	return InstalledProgram(t, tool, name)
+}
+
+// InstalledProgram returns the path of a program that scripts/install-tool provides, and fails if it is missing.
+func InstalledProgram(t TB, tool, name string) string {
+	t.Helper()
+	NeedsProgram(t, name)
 	root, err := moduleRoot()
 	must(t, err)
 	path := filepath.Join(root, ".tools", tool, "bin", name)
