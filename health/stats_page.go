@@ -13,7 +13,7 @@ import (
 )
 
 // tone is a class of stats.css. A colour is never shown without a word that says the same.
-type tone string
+type tone = literal
 
 const (
 	good tone = "good"
@@ -22,7 +22,7 @@ const (
 	calm tone = "calm"
 )
 
-// page is what stats.html shows.
+// page is what the layout shows.
 type page struct {
 	*Report
 	Now    time.Time
@@ -60,7 +60,8 @@ func newPage(r *Report, now time.Time, paused bool) page {
 			continue
 		}
 		p.Nodes = append(p.Nodes, nodeRow(n, false))
-		if p.Replicas++; n.Linked {
+		p.Replicas++
+		if n.Linked {
 			p.Linked++
 		}
 	}
@@ -125,7 +126,8 @@ func sentinelRows(all []sentinel.Sentinel) (rows []row, agreeing, total int) {
 		}
 		rows = append(rows, sentinelRow(s))
 		id := cmp.Or(s.RunID, s.Addr.String())
-		if known[id] = true; s.Agrees {
+		known[id] = true
+		if s.Agrees {
 			agree[id] = true
 		}
 	}
@@ -178,11 +180,11 @@ func resolved(name string, address netip.AddrPort) string {
 	return "at " + address.Addr().String()
 }
 
-// Title leads with the state, which is all that a narrow tab shows.
-func (p page) Title() string { return p.Headline + " · " + cmp.Or(p.Snapshot.Group, "baton") }
+// title leads with the state, which is all that a narrow tab shows.
+func (p page) title() string { return p.Headline + " · " + cmp.Or(p.Snapshot.Group, "baton") }
 
-// Age is the time since then, in its two largest units.
-func (p page) Age(then time.Time) string {
+// age is the time since then, in its two largest units.
+func (p page) age(then time.Time) string {
 	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
 	switch s := int64(max(p.Now.Sub(then), 0) / time.Second); {
 	case s < minute:

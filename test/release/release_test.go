@@ -16,10 +16,7 @@ import (
 	"github.com/baton/baton/test/testbed"
 )
 
-const (
-	module     = "github.com/baton/baton/"
-	moduleRoot = "../.."
-)
+const module = "github.com/baton/baton/"
 
 // expectKept fails for each line of a file of testdata that is not among the facts.
 func expectKept(t *testing.T, file string, facts []string) {

@@ -1,0 +1,24 @@
+package release
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+func TestTheStrippedBinaryIsAtMost15MB(t *testing.T) {
+	t.Parallel()
+	const limit = 15_000_000
+	path := filepath.Join(t.TempDir(), "baton")
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, module+"cmd/baton")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64"), t.Output()
+	check(t, build.Run())
+	file, err := os.Stat(path)
+	check(t, err)
+	t.Logf("%d bytes", file.Size())
+	if file.Size() > limit {
+		t.Errorf("that is over %d. A jump of megabytes means that something calls methods by name, as templates do:"+
+			" look for ReflectMethod in the output of go build -ldflags=-dumpdep", limit)
+	}
+}
