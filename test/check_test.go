@@ -34,15 +34,18 @@ func TestCheckAndStatusOfAHealthyGroup(t *testing.T) {
 	ask := func(args ...string) (int, string) {
 		return testbed.RunBaton(t, testbed.BatonOptions{Args: append([]string{"status"}, args...), Env: []string{"BATON_HEALTH_LISTEN=:" + portOf(b.HealthAddr)}})
 	}
-	if code, output = ask(); code != 0 || !strings.Contains(output, "serving") || !strings.Contains(output, cluster.Nodes[0].Addr) {
+	code, output = ask()
+	if code != 0 || !strings.Contains(output, "serving") || !strings.Contains(output, cluster.Nodes[0].Addr) {
 		t.Errorf("exit %d:\n%s", code, output)
 	}
 	unready := startWith(t, "--sentinel", testbed.FreeAddr(t))
-	if code, output = ask("--json", "--health-listen", unready.HealthAddr); code != 1 || !strings.Contains(output, `"ready": false`) {
+	code, output = ask("--json", "--health-listen", unready.HealthAddr)
+	if code != 1 || !strings.Contains(output, `"ready": false`) {
 		t.Errorf("exit %d:\n%s", code, output)
 	}
 	b.Kill()
-	if code, output = ask(); code != 1 || !strings.Contains(output, "connection refused") {
+	code, output = ask()
+	if code != 1 || !strings.Contains(output, "connection refused") {
 		t.Errorf("exit %d:\n%s", code, output)
 	}
 }

@@ -110,7 +110,8 @@ func TestClientLibrariesComeThroughAPlannedFailover(t *testing.T) {
 	// Two of the libraries would hide a closed writer, by connecting again.
 	waitMetric(t, b, 1, "baton_failovers_total")
 	failover := status(t, b).Failovers[0]
-	if t.Logf("%+v", failover); failover.Closed != uint64(len(libraries)) {
+	t.Logf("%+v", failover)
+	if failover.Closed != uint64(len(libraries)) {
 		t.Errorf("%d connections were closed; want only the %d subscribers", failover.Closed, len(libraries))
 	}
 	for _, l := range libraries {

@@ -21,12 +21,16 @@ func TestStartsWithoutDNSAndServesWhenItReturns(t *testing.T) {
 				t.Errorf("/healthz is %d", code)
 			}
 			waitUnready(t, b, `"sentinel-0.baton.test": DNS server `+dns.Addr())
-			until(t, "each name has been retried", func() bool { return b.Metric("baton_dns_retries_total") >= 9 })
+			for i := range cluster.Sentinels {
+				name := fmt.Sprintf("sentinel-%d.baton.test", i)
+				until(t, name+" has been retried", func() bool { return b.Metric("baton_dns_retries_total", "name", name) >= 3 })
+			}
 			if rate := float64(dns.Queries()) / time.Since(b.Started).Seconds(); rate >= 100 {
 				t.Errorf("%v queries a second", rate)
 			}
 			log := b.Log()
-			if contains(t, log, dns.Addr(), "remedy"); strings.Count(log, `"name":"sentinel-1.baton.test"`) != 1 {
+			contains(t, log, dns.Addr(), "remedy")
+			if strings.Count(log, `"name":"sentinel-1.baton.test"`) != 1 {
 				t.Errorf("want one line for each name:\n%s", log)
 			}
 			dns.SetMode(testbed.DNSAnswer)
@@ -65,7 +69,8 @@ func TestAChangedAddressIsFollowed(t *testing.T) {
 	waitMetric(t, b, 1, "baton_sentinel_up", "address", fmt.Sprint(service, ":", sentinel.Port))
 	waitMetric(t, b, 1, "baton_connections_moved_total")
 	before := toNode.Stats().BytesUp
-	if c.Must("SET", "k", pattern(1<<20)); toNode.Stats().BytesUp-before < 1<<20 {
+	c.Must("SET", "k", pattern(1<<20))
+	if toNode.Stats().BytesUp-before < 1<<20 {
 		t.Error("the client still uses the old address")
 	}
 }

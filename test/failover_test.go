@@ -122,10 +122,11 @@ func TestAStallDropsNothing(t *testing.T) {
 	send(t, busy, "INCR n")
 	waitMetric(t, b, 0, "baton_node_up")
 	cluster.Nodes[0].Thaw()
+	waitMetric(t, b, 1, "baton_node_up")
 	expectReply(t, busy, "1")
 	expect(t, idle, "PUBLISH news hi", "1")
 	expectReply(t, subscriber, "[message news hi]")
-	waitMetric(t, b, 0, "baton_holds_total")
+	expectNone(t, b, "baton_holds_total")
 	waitMetric(t, b, 1, "baton_node_flaps_total")
 }
 
@@ -206,10 +207,11 @@ func TestAFullRedisIsNotTakenForADeadOne(t *testing.T) {
 	cluster, b := start(t, single())
 	c, admin := client(t, b), cluster.Nodes[0].Dial()
 	admin.Must(words("CONFIG SET maxclients 1")...)
-	dropChecks(admin)
+	dropProbe(t, admin)
 	b.WaitLog("max number of clients")
+	until(t, "baton has been turned away again and again", func() bool { return b.Metric("baton_node_retries_total") >= 4 })
 	expect(t, c, "PING", "PONG")
-	waitMetric(t, b, 0, "baton_holds_total")
+	expectNone(t, b, "baton_holds_total")
 }
 
 func TestASentinelThatLeavesDNSIsStillHeardWhileItLeads(t *testing.T) {

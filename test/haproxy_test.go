@@ -122,7 +122,8 @@ func TestTLSConfigsServeThroughAFailover(t *testing.T) {
 				t.Error("the value changed")
 			}
 			master := cluster.Failover()
-			if waitMaster(t, b, master); !c.moved {
+			waitMaster(t, b, master)
+			if !c.moved {
 				expectClosed(t, conn, "passed through")
 				conn = dial()
 			}

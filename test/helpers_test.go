@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +57,14 @@ func waitMetric(t *testing.T, b *testbed.Baton, want float64, name string, label
 		}
 		return nil
 	})
+}
+
+// expectNone checks that a counter has not moved. It cannot wait, so first wait for what might have moved it.
+func expectNone(t *testing.T, b *testbed.Baton, name string, labels ...string) {
+	t.Helper()
+	if got := b.Metric(name, labels...); got != 0 {
+		t.Errorf("%s%q is %v, want 0", name, labels, got)
+	}
 }
 
 func status(t *testing.T, b *testbed.Baton) health.Status {
@@ -192,11 +202,32 @@ func pattern(n int) string {
 	return strings.Repeat(string(unit), n/len(unit)+1)[:n]
 }
 
-// dropChecks closes baton's own connection to a node, so that it must log in again.
-func dropChecks(admin *testbed.Conn) {
-	for line := range strings.Lines(admin.Must("CLIENT", "LIST").Text) {
-		if strings.Contains(line, " cmd=info ") && strings.Contains(line, " name= ") {
-			admin.Must("CLIENT", "KILL", "ID", strings.TrimPrefix(words(line)[0], "id="))
+// probeLinks returns the ids of the links that poll a node and are at least that many seconds old.
+// Sentinel's have names. The testbed's own may be among them, but does not come back unless it is used.
+func probeLinks(admin *testbed.Conn, seconds int) (ids []string) {
+	link := regexp.MustCompile(`(?m)^id=(\d+) .* name= age=(\d+) .* cmd=info `)
+	for _, match := range link.FindAllStringSubmatch(admin.Must("CLIENT", "LIST").Text, -1) {
+		if age, _ := strconv.Atoi(match[2]); age >= seconds {
+			ids = append(ids, match[1])
 		}
 	}
+	return ids
+}
+
+// dropProbe closes baton's own link to a node, so that it must log in again.
+func dropProbe(t *testing.T, admin *testbed.Conn) {
+	t.Helper()
+	ids := probeLinks(admin, 0)
+	if len(ids) == 0 {
+		t.Fatal("baton has no link to drop")
+	}
+	for _, id := range ids {
+		admin.Must("CLIENT", "KILL", "ID", id)
+	}
+}
+
+// waitLoggedIn waits, after dropProbe, until a new link has lasted through some polls.
+func waitLoggedIn(t *testing.T, admin *testbed.Conn) {
+	t.Helper()
+	until(t, "baton has logged in again", func() bool { return len(probeLinks(admin, 2)) > 0 })
 }

@@ -78,7 +78,7 @@ func TestBadClientsUnderACapLeaveTheOthersServed(t *testing.T) {
 	}
 	until(t, "there is room again", func() bool { return b.Metric("baton_connections") < 200 })
 	client(t, b)
-	waitMetric(t, b, 0, "baton_accept_failures_total")
+	expectNone(t, b, "baton_accept_failures_total")
 }
 
 // babble stands in for a Sentinel, since a real one cannot be made to say such things.
@@ -119,12 +119,17 @@ func TestSentinelsThatSendNonsenseHarmNothing(t *testing.T) {
 		"*2000000000\r\n", "$2000000000\r\n", "*0\r\n", "*1\r\n:1\r\n", "*3\r\n$7\r\nmessage\r\n:1\r\n:2\r\n",
 		strings.Repeat("*1\r\n", 600_000), "HTTP/1.1 400 Bad Request\r\n\r\n", "-\x1b[2J\xff\r\n", "-" + strings.Repeat("x", 3<<20),
 	}
+	var babblers []string
 	for _, reply := range nonsense {
-		options.Args = append(options.Args, "--sentinel", babble(t, reply))
+		babblers = append(babblers, babble(t, reply))
 	}
+	options.Args = append(options.Args, "--sentinel", strings.Join(babblers, ","))
 	b := capped(t, options)
 	c := client(t, b)
-	until(t, "each has been retried", func() bool { return b.Metric("baton_sentinel_retries_total") > float64(7*len(nonsense)) })
+	for _, address := range babblers {
+		until(t, address+" has been retried", func() bool { return b.Metric("baton_sentinel_retries_total", "address", address) >= 2 })
+	}
+	until(t, "they have been retried often", func() bool { return b.Metric("baton_sentinel_retries_total") > float64(7*len(nonsense)) })
 	expect(t, c, "PING", "PONG")
 	waitMetric(t, b, 3, "baton_sentinel_up")
 	if log := b.Log(); strings.Contains(log, "\x1b") || strings.Count(log, "\n") > 3*len(nonsense) {

@@ -58,7 +58,7 @@ func TestWhatRedisClosesOnPurposeStaysClosed(t *testing.T) {
 	expectClosed(t, quitting, "QUIT")
 	direct.Must(words("CONFIG SET timeout 1")...)
 	expectClosed(t, client(t, b), "Redis's idle timeout")
-	waitMetric(t, b, 0, "baton_holds_total")
+	expectNone(t, b, "baton_holds_total")
 }
 
 func TestAfterARestartIdleClientsGoOnButNothingVouchesForThePast(t *testing.T) {
@@ -151,7 +151,7 @@ func TestAFailoverThatComesToNothingEndsWithClientsServed(t *testing.T) {
 			expect(t, conn, "SET k v", "OK")
 			expectOn(t, conn, cluster.Nodes[0])
 			b.WaitLog("serving the same master again")
-			waitMetric(t, b, 0, "baton_connections_moved_total")
+			expectNone(t, b, "baton_connections_moved_total")
 		})
 	}
 }
@@ -202,6 +202,7 @@ func TestASecondFailoverRightAfterTheFirstIsFollowed(t *testing.T) {
 	cluster.Failover()
 	cluster.Failover()
 	// The second may pick the first master again, which Sentinel has yet to demote.
+	until(t, "baton has seen both", func() bool { return status(t, b).Epoch >= 2 })
 	until(t, "baton and the Sentinels agree", func() bool { return b.Status().Master == cluster.Master().Addr })
 	expect(t, c, "SET k v", "OK")
 	expectOn(t, c, cluster.Master())

@@ -40,9 +40,13 @@ func TestDrainClosesConnectionsAsTheyComeToRest(t *testing.T) {
 
 func TestDrainTimeoutEndsTheWait(t *testing.T) {
 	_, b := start(t, single(), "--drain-timeout=500ms")
-	c := client(t, b, "MULTI")
+	c, began := client(t, b, "MULTI"), time.Now()
 	if code := b.Stop(); code != 0 {
 		t.Errorf("exit %d", code)
+	}
+	const byDefault = 25 * time.Second
+	if took := time.Since(began); took < 500*time.Millisecond || took >= byDefault {
+		t.Errorf("the drain took %v, so the timeout given did not end it", took)
 	}
 	expectClosed(t, c, "after the timeout")
 }
@@ -94,7 +98,7 @@ func TestRunningOutOfDescriptorsNeitherSpinsNorEnds(t *testing.T) {
 	if failures := b.Metric("baton_accept_failures_total"); failures > 2+10*time.Since(began).Seconds() {
 		t.Errorf("%v failed accepts", failures)
 	}
-	waitMetric(t, b, 0, "baton_bytes_total", "path", "spliced")
+	expectNone(t, b, "baton_bytes_total", "path", "spliced")
 }
 
 func TestIdleTimeoutSparesSubscribersAndBlockedClients(t *testing.T) {

@@ -140,16 +140,35 @@ func TestACommandCaughtByAnotherFenceIsNeverAcknowledged(t *testing.T) {
 	}
 }
 
-func TestWaitStillWorksAfterALosslessHandover(t *testing.T) {
-	cluster := testbed.StartCluster(t, argoCD(""))
-	b := plainBaton(t, cluster)
-	c := client(t, b, "AUTH "+password, "SET k v")
-	waitMaster(t, b, cluster.Failover())
+// waitAfterHandover sends WAIT for a write that was made before a planned failover.
+func waitAfterHandover(t *testing.T, args ...string) (c *testbed.Conn, lossless bool) {
+	options := argoCD("")
+	// A replication PING that the candidate missed would leave baton unable to tell that nothing was lost.
+	options.RedisConfig = []string{"repl-ping-replica-period 3600"}
+	cluster := testbed.StartCluster(t, options)
+	b := plainBaton(t, cluster, args...)
+	c = client(t, b, "AUTH "+password, "SET k v")
+	master := cluster.Failover()
+	waitMaster(t, b, master)
 	waitMetric(t, b, 1, "baton_failovers_total")
-	// A replication PING may pass between the promotion and the fence, and then baton cannot tell.
-	if send(t, c, "WAIT 1 0"); status(t, b).Failovers[0].Lossless {
-		expectReply(t, c, "1")
-	} else {
-		expectClosed(t, c, "WAIT after a handover not known to be lossless")
+	expectOn(t, c, master)
+	send(t, c, "WAIT 1 0")
+	return c, status(t, b).Failovers[0].Lossless
+}
+
+func TestWaitStillWorksAfterALosslessHandover(t *testing.T) {
+	c, lossless := waitAfterHandover(t)
+	if !lossless {
+		t.Fatal("the handover is not known to be lossless")
 	}
+	expectReply(t, c, "1")
+}
+
+func TestWaitIsClosedAfterAHandoverNotKnownToBeLossless(t *testing.T) {
+	t.Parallel()
+	c, lossless := waitAfterHandover(t, "--fence=false")
+	if lossless {
+		t.Fatal("a handover without a fence is called lossless")
+	}
+	expectClosed(t, c, "WAIT for a write that may be gone")
 }

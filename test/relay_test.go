@@ -3,9 +3,11 @@ package test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -96,7 +98,8 @@ func TestLargeValuesAreSplicedBothWays(t *testing.T) {
 	_, b := start(t, single())
 	c, value := client(t, b), pattern(8<<20)
 	for range 4 {
-		if c.Must("SET", "k", value); c.Must("GET", "k").Text != value {
+		c.Must("SET", "k", value)
+		if c.Must("GET", "k").Text != value {
 			t.Fatal("the value changed")
 		}
 	}
@@ -124,8 +127,11 @@ func transcript(t *testing.T, c *testbed.Conn, input string, pieceSize func() in
 		}
 	}()
 	check(t, c.SetReadDeadline(time.Now().Add(patience)))
-	output, _ := io.ReadAll(c) // so may a reset end it
+	output, err := io.ReadAll(c) // so may a reset end it
 	<-sent
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("the connection is still open after %.200q", output)
+	}
 	return output
 }
 

@@ -29,7 +29,8 @@ func TestAPortInUseExitsWith1(t *testing.T) {
 	t.Parallel()
 	taken := testbed.StartRelay(t, testbed.FreeAddr(t)).Addr
 	code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: []string{"--sentinel", taken, "--listen", taken}})
-	if contains(t, output, "--listen", "address already in use"); code != 1 {
+	contains(t, output, "--listen", "address already in use")
+	if code != 1 {
 		t.Errorf("exit %d", code)
 	}
 }
@@ -84,5 +85,10 @@ func TestSeveralGroupsAreListed(t *testing.T) {
 	cluster, running := start(t, single())
 	cluster.Sentinels[0].Dial().Must("SENTINEL", "MONITOR", "other", "127.0.0.1", portOf(testbed.FreeAddr(t)), "1")
 	waitUnready(t, startWith(t, "--sentinel", cluster.Sentinels[0].Addr), `["mymaster" "other"]`)
+	// One that has its group keeps it, also when it meets the Sentinel anew.
+	cluster.Sentinels[0].Kill()
+	waitMetric(t, running, 0, "baton_sentinel_up")
+	cluster.Sentinels[0].Restart()
+	waitMetric(t, running, 1, "baton_sentinel_agrees")
 	expectOn(t, running.Dial(), cluster.Nodes[0])
 }

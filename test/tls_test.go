@@ -193,13 +193,14 @@ func TestRotatingThePasswordDropsNoClient(t *testing.T) {
 				b.WaitLog("the old contents stay in force")
 				file.swap("hunter3")
 				b.WaitLog("reloaded")
-				dropChecks(admin)
+				dropProbe(t, admin)
 				until(t, "the new password has been tried", func() bool { return len(admin.Must("ACL", "LOG").Elems) > 0 })
+				waitLoggedIn(t, admin)
 				admin.Must(words("CONFIG SET requirepass hunter3")...)
-				dropChecks(admin)
+				dropProbe(t, admin)
 			case "server first":
 				admin.Must(words("CONFIG SET requirepass hunter3")...)
-				dropChecks(admin)
+				dropProbe(t, admin)
 				b.WaitLog("wrong password")
 				file.swap("hunter3")
 			default:
@@ -207,15 +208,17 @@ func TestRotatingThePasswordDropsNoClient(t *testing.T) {
 				file.swap("hunter3")
 				b.WaitLog("reloaded")
 				// One that starts meanwhile knows only the new password.
-				cluster.StartBaton("--password-file", file.path).WaitReady()
+				ready(cluster.StartBaton("--password-file", file.path)).Kill()
 				admin.Must("ACL", "SETUSER", "default", "<"+password)
-				dropChecks(admin)
+				dropProbe(t, admin)
 			}
+			// Only the new password lets it in now.
+			waitLoggedIn(t, admin)
 			waitMetric(t, b, 1, "baton_node_up")
 			expect(t, c, "PUBLISH news hi", "1")
 			expectReply(t, subscriber, "[message news hi]")
 			expect(t, b.Dial(), "AUTH hunter3", "OK")
-			waitMetric(t, b, 0, "baton_holds_total")
+			expectNone(t, b, "baton_holds_total")
 			expectNoSecret(t, b, "hunter")
 		})
 	}

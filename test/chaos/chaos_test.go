@@ -38,7 +38,8 @@ func TestHAProxyIsCaughtLosingWritesInAPlannedFailover(t *testing.T) {
 	var rounds []round
 	// One is nearly always enough, but starved writers could miss its window.
 	for _, f := range plan(seed, 5, kindsNamed("planned failover")[:1]) {
-		if rounds = append(rounds, r.play(f)); len(lostInPlanned(rounds)) > 0 {
+		rounds = append(rounds, r.play(f))
+		if len(lostInPlanned(rounds)) > 0 {
 			t.Logf("seed %d\n%s", seed, table(rounds))
 			return
 		}

@@ -157,7 +157,8 @@ func (r *rig) gather() evidence {
 				return fmt.Errorf("proxy %d does not name the master, %s", p.number, master.AnnouncedAddr())
 			}
 		}
-		if e.stored, err = readLists(master); err == nil && r.cluster.Master() != master {
+		e.stored, err = readLists(master)
+		if err == nil && r.cluster.Master() != master {
 			return fmt.Errorf("%s was deposed while it was read", master.AnnouncedAddr())
 		}
 		return err
@@ -218,7 +219,8 @@ func (r *rig) checkLeaks() {
 	for _, p := range r.batons {
 		var now usage
 		testbed.Eventually(r.t, patience, func() error {
-			if now = p.usage(); !now.within(p.baseline) {
+			now = p.usage()
+			if !now.within(p.baseline) {
 				return fmt.Errorf("proxy %d leaks: it began with %+v and ends with %+v", p.number, p.baseline, now)
 			}
 			return nil

@@ -136,7 +136,8 @@ func (w *writer) writeBatch(conn *testbed.Conn) bool {
 			entry.outcome, entry.reply = classify(reply, err, entry.id, values[i])
 			inStep = entry.outcome != mismatched
 		}
-		if entry.ended = time.Now(); entry.outcome == refused {
+		entry.ended = time.Now()
+		if entry.outcome == refused {
 			batch.errors++
 		}
 	}

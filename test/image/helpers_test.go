@@ -116,7 +116,8 @@ func (h host) expectServing(t *testing.T, master *testbed.Server) *testbed.Conn 
 
 	// Its period is odd, so that a slip of any power of two shows.
 	value := strings.Repeat("0123456789abcdefg", 250_000)
-	if c.Must("SET", "large", value); c.Must("GET", "large").Text != value {
+	c.Must("SET", "large", value)
+	if c.Must("GET", "large").Text != value {
 		t.Fatal("the value changed")
 	}
 	page := h.waitPage(t, "9101", "/metrics", http.StatusOK, "baton_bytes_total")

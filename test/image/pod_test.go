@@ -50,7 +50,8 @@ func expectPodServes(t *testing.T, built image, m manifest) {
 	for user, uid := range map[string]int{"own user": m.pod.SecurityContext.RunAsUser, "random user": 1_000_000_000 + rand.IntN(1_000_000)} {
 		t.Run(user, func(t *testing.T) {
 			t.Parallel()
-			if t.Logf("UID %d", uid); uid == 0 {
+			t.Logf("UID %d", uid)
+			if uid == 0 {
 				t.Fatal("the pod sets no runAsUser")
 			}
 			p := pod{host: host(testbed.FreeIP(t)), image: built, uid: uid, dnsIP: testbed.FreeIP(t), volumes: makeVolumes(t, m)}

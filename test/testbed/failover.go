@@ -26,7 +26,8 @@ func (c *Cluster) WaitNewMaster(old *Server) *Server {
 	c.t.Helper()
 	var master *Server
 	Eventually(c.t, patience, func() (err error) {
-		if master, err = c.agreedMaster(); err == nil && master == old {
+		master, err = c.agreedMaster()
+		if err == nil && master == old {
 			return fmt.Errorf("the master is still %s", old.Addr)
 		}
 		return err
