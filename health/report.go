@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/baton/baton/internal/remedy"
+	"github.com/baton/baton/internal/diagnose"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
 )
@@ -67,16 +67,11 @@ func (r *Report) connections() (open int64) {
 	return open
 }
 
-// Problems returns the snapshot's, and those of names and ports.
+// Problems returns the snapshot's, and those of the ports.
 func (r *Report) Problems() []sentinel.Problem {
 	all := slices.Clone(r.Snapshot.Problems)
-	for _, n := range r.Snapshot.Names {
-		if n.Error != "" {
-			all = append(all, sentinel.Problem{Cause: n.Error, Remedy: n.Remedy})
-		}
-	}
-	if limit := r.ConnectionLimit(); limit > 0 && r.connections() >= limit {
-		all = append(all, sentinel.Problem{Cause: "the connection limit is reached, and new clients are turned away", Remedy: remedy.Full})
+	for _, p := range diagnose.Problems(diagnose.Facts{Connections: r.connections(), ConnectionLimit: r.ConnectionLimit()}) {
+		all = append(all, sentinel.Problem{Cause: p.Cause, Remedy: p.Remedy, Kind: p.Kind, Subject: p.Subject, Severity: p.Severity})
 	}
 	return all
 }

@@ -59,8 +59,9 @@ type Snapshot struct {
 
 	Sentinels []Sentinel
 	// Nodes has each process once.
-	Nodes    []Node
-	Names    []Name
+	Nodes []Node
+	Names []Name
+	// Problems has those that have outlasted what a good failover shows of them.
 	Problems []Problem
 }
 
@@ -140,4 +141,11 @@ type Name struct {
 }
 
 // Problem is something that an operator should look at.
-type Problem struct{ Cause, Remedy string }
+type Problem struct {
+	Cause, Remedy string
+	// Kind is what it is about: dns, sentinel, agreement, quorum, node, master, fence or
+	// connections. Subject says which one of that kind.
+	Kind, Subject string
+	// Severity is fail, or warn for one that does not make the group unhealthy.
+	Severity string
+}

@@ -9,25 +9,22 @@ package sentinel
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/diagnose"
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/probe"
+	"github.com/baton/baton/internal/redisconn"
 	"github.com/baton/baton/internal/resolve"
-)
-
-// Between observations, time alone can change a decision: by milliseconds during
-// a failover, and otherwise by nothing finer than the hold timeout needs.
-const (
-	failoverTick = 5 * time.Millisecond
-	calmTick     = 250 * time.Millisecond
 )
 
 // Config says what to watch. Only Sentinels is required.
@@ -47,7 +44,8 @@ type Config struct {
 	// Fence pauses the old master's writes during a failover.
 	Fence bool
 	// CheckQuorum adds SENTINEL CKQUORUM to each poll of a Sentinel, and CheckFence
-	// a CLIENT PAUSE of no length to each poll of a node. They are for a one-off check.
+	// a CLIENT PAUSE of no length to each poll of a node. They are for a one-off check,
+	// so with either, a Snapshot has each problem at once.
 	CheckQuorum, CheckFence bool
 	// Publish gets each Snapshot in order, on the watcher's goroutine. It must not block.
 	// It is called also when nothing has changed: at least every 250 ms, and every 5 ms during a failover.
@@ -55,41 +53,43 @@ type Config struct {
 	Log     *zap.Logger
 }
 
+// Access is how baton itself logs in to the Sentinels, or to the nodes.
+type Access struct {
+	Username string
+	// Passwords returns those to try, in order, at each new connection. Nil means none.
+	Passwords func() []string
+	// TLS returns the configuration for a new connection to host. Nil means plain text.
+	TLS func(host string) *tls.Config
+}
+
+func (a Access) withTimeout() redisconn.Access {
+	return redisconn.Access{Username: a.Username, Passwords: a.Passwords, TLS: a.TLS, Timeout: election.QueryTimeout}
+}
+
 // Watcher follows one group.
 type Watcher struct {
-	config            Config
-	seeds, givenNodes []address.Address
-	resolver          *resolve.Resolver
-
-	// inbox carries changes to the views, to be made on the watcher's goroutine.
-	inbox    chan func(now time.Time)
-	recheck  cue
-	group    atomic.Pointer[string]
-	urgent   atomic.Bool
+	config   Config
+	recheck  probe.Cue
 	snapshot atomic.Pointer[Snapshot]
 
-	// These belong to the watcher's goroutine.
-	names     []*nameProbe
-	sentinels []*sentinelProbe
-	nodes     []*nodeProbe
-	probes    sync.WaitGroup
-	decision  decision
-	reporter  reporter
+	// These belong to the goroutine of Run.
+	rules    election.Config
+	probes   *probe.Set
+	reporter *diagnose.Reporter
 }
 
 // New checks the configuration. It does not touch the network.
 func New(config Config) (*Watcher, error) {
 	config.Log = cmp.Or(config.Log, zap.NewNop())
-	config.HoldTimeout = cmp.Or(config.HoldTimeout, 30*time.Second)
-	w := &Watcher{config: config, inbox: make(chan func(time.Time)), recheck: newCue()}
-	var err error
-	if w.seeds, err = parseAll(config.Sentinels, 26379, maxSentinels); err != nil {
+	sentinels, err := parseAll(config.Sentinels, 26379, election.MaxSentinels)
+	if err != nil {
 		return nil, fmt.Errorf("sentinels: %w", err)
 	}
-	if len(w.seeds) == 0 {
+	if len(sentinels) == 0 {
 		return nil, errors.New("no Sentinel is given")
 	}
-	if w.givenNodes, err = parseAll(config.Nodes, 6379, maxNodes); err != nil {
+	nodes, err := parseAll(config.Nodes, 6379, election.MaxNodes)
+	if err != nil {
 		return nil, fmt.Errorf("nodes: %w", err)
 	}
 	for _, server := range config.DNSServers {
@@ -97,13 +97,16 @@ func New(config Config) (*Watcher, error) {
 			return nil, fmt.Errorf("DNS server %q: %w", server, err)
 		}
 	}
-	if config.Group != "" {
-		w.group.Store(&config.Group)
-	}
 	dns := resolve.System(config.DNSServers)
 	dns.Log = config.Log
-	w.resolver = resolve.New(dns)
-	w.reporter = reporter{log: config.Log, open: map[string]*report{}}
+	w := &Watcher{
+		config: config, recheck: probe.NewCue(), reporter: diagnose.NewReporter(config.Log),
+		rules: election.Config{Sentinels: sentinels, Nodes: nodes, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second), Fence: config.Fence},
+		probes: probe.New(probe.Config{
+			Group: config.Group, SentinelAccess: config.SentinelAccess.withTimeout(), NodeAccess: config.NodeAccess.withTimeout(),
+			Resolver: resolve.New(dns), CheckQuorum: config.CheckQuorum, CheckFence: config.CheckFence,
+		}),
+	}
 	w.snapshot.Store(&Snapshot{Reason: "no Sentinel has answered yet", Since: time.Now(), Group: config.Group})
 	return w, nil
 }
@@ -112,113 +115,61 @@ func parseAll(texts []string, defaultPort uint16, limit int) ([]address.Address,
 	var all []address.Address
 	for _, text := range texts {
 		a, err := address.Parse(text, defaultPort)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if all = appendNew(all, a); len(all) > limit {
+		case slices.Contains(all, a):
+		case len(all) == limit:
 			return nil, fmt.Errorf("more than %d addresses", limit)
+		default:
+			all = append(all, a)
 		}
 	}
 	return all, nil
-}
-
-func appendNew[T comparable](list []T, items ...T) []T {
-	for _, item := range items {
-		if !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	return list
 }
 
 // Snapshot returns the latest one, which must not be changed.
 func (w *Watcher) Snapshot() *Snapshot { return w.snapshot.Load() }
 
 // Recheck has the nodes asked again now. It never blocks, and is paced however often it is called.
-func (w *Watcher) Recheck() { w.recheck.give() }
+func (w *Watcher) Recheck() { w.recheck.Give() }
 
 // Run watches until ctx ends and all its goroutines have. It is called once.
 func (w *Watcher) Run(ctx context.Context) {
 	defer w.probes.Wait()
-	w.decision = decision{since: time.Now()}
+	core := election.New(w.rules, time.Now())
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
+		var event election.Event
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.recheck:
-			w.cueNodes()
+			w.probes.AskNodes()
 			continue
-		case change := <-w.inbox:
-			change(time.Now())
+		case event = <-w.probes.Events():
 		case <-timer.C:
+			event = election.Tick{}
 		}
-		w.decide(ctx, time.Now())
-		if w.decision.failingOver {
-			timer.Reset(failoverTick)
-		} else {
-			timer.Reset(calmTick)
-		}
+		orders := core.Step(event, time.Now())
+		w.publish(&core.View)
+		// After publish, so that the gate closes before the fence goes up.
+		w.probes.Obey(ctx, orders)
+		timer.Reset(time.Until(orders.TickAt))
 	}
 }
 
-func (w *Watcher) post(ctx context.Context, change func(now time.Time)) {
-	select {
-	case w.inbox <- change:
-	case <-ctx.Done():
+func (w *Watcher) publish(v *election.View) {
+	group := w.probes.Group()
+	current := diagnose.Problems(diagnose.Facts{View: v, Group: group})
+	shown := w.reporter.Update(current, v.Now)
+	if w.config.CheckQuorum || w.config.CheckFence {
+		shown = current
 	}
-}
-
-func (w *Watcher) decide(ctx context.Context, now time.Time) {
-	w.reconcile(ctx)
-	o := w.observe()
-	w.decision = w.decision.step(o, policy{holdTimeout: w.config.HoldTimeout, fence: w.config.Fence}, now)
-	d := &w.decision
-
-	snapshot := d.snapshot(o, now)
-	if group := w.group.Load(); group != nil {
-		snapshot.Group = *group
-	}
-	problems := d.problems(o, now)
-	snapshot.Problems = w.reporter.update(problems, now)
+	snapshot := export(v, group, shown)
 	w.snapshot.Store(snapshot)
 	if w.config.Publish != nil {
 		w.config.Publish(snapshot)
 	}
-
-	// After Publish, so that the gate closes before the fence goes up.
-	urgent := d.failingOver || d.state != Serving && now.Sub(d.since) < urgentPeriod && !d.last.none()
-	if wasUrgent := w.urgent.Swap(urgent); urgent && !wasUrgent {
-		w.cueNodes()
-		for _, p := range w.sentinels {
-			p.cue.give()
-		}
-	}
-	w.orderNodes(ctx)
-}
-
-func (w *Watcher) cueNodes() {
-	for _, p := range w.nodes {
-		p.cue.give()
-	}
-}
-
-func (w *Watcher) observe() *observations {
-	o := &observations{
-		seeds:     w.seeds,
-		names:     make([]nameView, len(w.names)),
-		sentinels: make([]sentinelView, len(w.sentinels)),
-		nodes:     make([]nodeView, len(w.nodes)),
-	}
-	for i, p := range w.names {
-		o.names[i] = p.view
-	}
-	for i, p := range w.sentinels {
-		o.sentinels[i] = p.view
-	}
-	for i, p := range w.nodes {
-		o.nodes[i] = p.view
-	}
-	return o
 }

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/baton/baton/internal/diagnose"
 	"github.com/baton/baton/internal/resolve"
 	"github.com/baton/baton/sentinel"
 )
@@ -23,8 +25,8 @@ const (
 // The results of a step. Only Fail makes the whole unhealthy.
 const (
 	OK   = "ok"
-	Warn = "warn"
-	Fail = "fail"
+	Warn = diagnose.Warn
+	Fail = diagnose.Fail
 )
 
 // Step is one thing that was looked at.
@@ -51,8 +53,8 @@ func Run(ctx context.Context, config sentinel.Config, earlier []Step) (*Report, 
 	if err != nil {
 		return nil, err
 	}
-	r := &Report{Steps: slices.Concat(earlier, lookUp(ctx, config.DNSServers, snapshot.Names), judge(snapshot, config.CheckFence))}
-	r.Healthy = !slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Result == Fail })
+	r := &Report{Steps: slices.Concat(earlier, lookUp(ctx, config.DNSServers, snapshot.Names), steps(snapshot, config.CheckFence))}
+	r.Healthy = !slices.ContainsFunc(r.Steps, failed)
 	if snapshot.State == sentinel.Serving {
 		r.Master = snapshot.Master.Name
 	}
@@ -69,7 +71,8 @@ func observe(ctx context.Context, config sentinel.Config) (*sentinel.Snapshot, e
 		if ctx.Err() != nil {
 			return // the probes are being stopped, which is no fault of their peers
 		}
-		if seen = s; !s.AllTried || completeAt.IsZero() {
+		seen = s
+		if !s.AllTried || completeAt.IsZero() {
 			completeAt = time.Now()
 		}
 		listening := !slices.ContainsFunc(s.Sentinels, func(v sentinel.Sentinel) bool { return v.Up && !v.Subscribed })
@@ -103,11 +106,11 @@ func lookUp(ctx context.Context, configured []string, names []sentinel.Name) []S
 			addrs, err := resolve.New(resolve.System(alone)).Lookup(ctx, name.Name)
 			switch {
 			case err == nil:
-				steps[i] = Step{"dns", name.Name, OK, fmt.Sprintf("%v from the hosts file or DNS server %s", addrs, server), ""}
+				steps[i] = Step{diagnose.DNS, name.Name, OK, fmt.Sprintf("%v from the hosts file or DNS server %s", addrs, server), ""}
 			case name.Error == "":
-				steps[i] = Step{"dns", name.Name, Warn, err.Error(), resolve.Remedy(err)}
+				steps[i] = Step{diagnose.DNS, name.Name, Warn, err.Error(), resolve.Remedy(err)}
 			default:
-				steps[i] = Step{"dns", name.Name, Fail, err.Error(), resolve.Remedy(err)}
+				steps[i] = Step{diagnose.DNS, name.Name, Fail, err.Error(), resolve.Remedy(err)}
 			}
 		})
 	}
@@ -118,7 +121,11 @@ func lookUp(ctx context.Context, configured []string, names []sentinel.Name) []S
 // Print writes the report for a person.
 func (r *Report) Print(w io.Writer) {
 	for _, s := range r.Steps {
-		fmt.Fprintf(w, "%-4s  %-9s  %s: %s\n", s.Result, s.Kind, printable(s.Subject), printable(s.Detail))
+		text := s.Detail
+		if name, _, _ := strings.Cut(s.Subject, " "); s.Result == OK || !strings.Contains(text, name) {
+			text = s.Subject + ": " + text
+		}
+		fmt.Fprintf(w, "%-4s  %-9s  %s\n", s.Result, s.Kind, printable(text))
 		if s.Remedy != "" {
 			fmt.Fprintf(w, "%17sremedy: %s\n", "", s.Remedy)
 		}

@@ -1,4 +1,5 @@
-package sentinel
+// Package redisconn makes baton's own links to Sentinels and nodes, and says why one failed.
+package redisconn
 
 import (
 	"context"
@@ -7,24 +8,16 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"github.com/baton/baton/internal/resp"
+	"github.com/baton/baton/internal/fault"
 )
 
-const (
-	// ioTimeout bounds a dial, and each exchange. It outlasts one lost SYN.
-	ioTimeout = 2 * time.Second
-	// A Sentinel with a thousand groups lists them in about a megabyte.
-	maxReplyBytes  = 2 << 20
-	maxReplyValues = 1 << 14
-	linkBuffer     = 4 << 10
-)
+const linkBuffer = 4 << 10
 
 // Access is how baton itself logs in to the Sentinels, or to the nodes.
 type Access struct {
@@ -33,21 +26,24 @@ type Access struct {
 	Passwords func() []string
 	// TLS returns the configuration for a new connection to host. Nil means plain text.
 	TLS func(host string) *tls.Config
+	// Timeout bounds a dial, and each exchange.
+	Timeout time.Duration
 }
 
-// link is go-redis over exactly one connection. It never retries or reconnects,
+// Link is go-redis over exactly one connection. It never retries or reconnects,
 // so everything learned over a link is from one process.
-type link struct {
-	client    *redis.Client
+type Link struct {
+	Client *redis.Client
+	Addr   netip.AddrPort
+
 	conn      net.Conn
 	guard     guardedConn
-	addr      netip.AddrPort
 	passwords []string
 	release   func() bool
 }
 
-// connect logs in with each password in turn, until greet, the link's first use, is not refused for it.
-func (a Access) connect(ctx context.Context, host string, addr netip.AddrPort, greet func(*link) error) (*link, error) {
+// Connect logs in with each password in turn, until greet, the link's first use, is not refused for it.
+func (a Access) Connect(ctx context.Context, host string, addr netip.AddrPort, greet func(*Link) error) (*Link, error) {
 	var passwords []string
 	if a.Passwords != nil {
 		passwords = a.Passwords()
@@ -57,30 +53,31 @@ func (a Access) connect(ctx context.Context, host string, addr netip.AddrPort, g
 		if err != nil {
 			return nil, err
 		}
-		l := &link{conn: conn, guard: guardedConn{Conn: conn}, addr: addr, passwords: passwords}
+		l := &Link{conn: conn, guard: guardedConn{Conn: conn}, Addr: addr, passwords: passwords}
 		l.release = context.AfterFunc(ctx, func() { _ = conn.Close() })
-		options := l.options()
+		options := l.options(a.Timeout)
 		if i < len(passwords) {
 			options.Username, options.Password = a.Username, passwords[i]
 		}
-		l.client = redis.NewClient(options)
-		if err = greet(l); err == nil {
+		l.Client = redis.NewClient(options)
+		err = greet(l)
+		if err == nil {
 			return l, nil
 		}
-		l.close()
+		l.Close()
 		f := classify(err, true, passwords)
 		// A Redis that is full says so and closes, and go-redis reports only the close.
-		if f.kind == unreachable && l.guard.greeting != "" {
+		if f.Kind == fault.Unreachable && l.guard.greeting != "" {
 			f = classifyReply(l.guard.greeting, passwords)
 		}
-		if f.kind != wrongPassword || i+1 >= len(passwords) {
+		if f.Kind != fault.WrongPassword || i+1 >= len(passwords) {
 			return nil, f
 		}
 	}
 }
 
 func (a Access) dial(ctx context.Context, host string, addr netip.AddrPort) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: ioTimeout}
+	dialer := net.Dialer{Timeout: a.Timeout}
 	conn, err := dialer.DialContext(ctx, "tcp", addr.String())
 	if err != nil {
 		return nil, classifyDial(err)
@@ -88,7 +85,7 @@ func (a Access) dial(ctx context.Context, host string, addr netip.AddrPort) (net
 	if a.TLS == nil {
 		return conn, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, ioTimeout)
+	ctx, cancel := context.WithTimeout(ctx, a.Timeout)
 	defer cancel()
 	secure := tls.Client(conn, a.TLS(host))
 	if err := secure.HandshakeContext(ctx); err != nil {
@@ -98,13 +95,13 @@ func (a Access) dial(ctx context.Context, host string, addr netip.AddrPort) (net
 	return secure, nil
 }
 
-func (l *link) options() *redis.Options {
+func (l *Link) options(timeout time.Duration) *redis.Options {
 	var used atomic.Bool
 	return &redis.Options{
-		Addr: l.addr.String(),
+		Addr: l.Addr.String(),
 		Dialer: func(context.Context, string, string) (net.Conn, error) {
 			if used.Swap(true) {
-				return nil, fault{broken, "the connection was closed"}
+				return nil, fault.New(fault.Broken, "the connection was closed")
 			}
 			return &l.guard, nil
 		},
@@ -114,8 +111,8 @@ func (l *link) options() *redis.Options {
 		PipelinePoolSize:         -1,
 		PoolSize:                 1,
 		ConnMaxIdleTime:          -1,
-		ReadTimeout:              ioTimeout,
-		WriteTimeout:             ioTimeout,
+		ReadTimeout:              timeout,
+		WriteTimeout:             timeout,
 		ReadBufferSize:           linkBuffer,
 		WriteBufferSize:          linkBuffer,
 		DisableIdentity:          true,
@@ -123,18 +120,20 @@ func (l *link) options() *redis.Options {
 	}
 }
 
-func (l *link) close() {
+// Close ends the link.
+func (l *Link) Close() {
 	l.release()
 	_ = l.conn.Close()
-	_ = l.client.Close()
+	_ = l.Client.Close()
 }
 
-func (l *link) explain(err error) fault { return classify(err, false, l.passwords) }
+// Explain says why a query over the link failed.
+func (l *Link) Explain(err error) fault.Fault { return classify(err, false, l.passwords) }
 
-// rest waits for a cue or for the interval, and reports whether the link is
+// Rest waits for a cue or for the interval, and reports whether the link is
 // still good. It reads meanwhile, so that the peer's death, or the CLIENT KILL
 // that comes with a change of role, ends the wait at once.
-func (l *link) rest(ctx context.Context, cue <-chan struct{}, interval time.Duration) bool {
+func (l *Link) Rest(ctx context.Context, cue <-chan struct{}, interval time.Duration) bool {
 	_ = l.conn.SetReadDeadline(time.Now().Add(interval))
 	ended := make(chan error, 1)
 	go func() {
@@ -149,39 +148,4 @@ func (l *link) rest(ctx context.Context, cue <-chan struct{}, interval time.Dura
 		err = <-ended
 	}
 	return errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil
-}
-
-// guardedConn stops a reply before go-redis, which allocates whatever length a
-// peer declares, can see it.
-type guardedConn struct {
-	net.Conn
-	replies resp.Replies
-	size    int64
-	// greeting is the first reply, if it was an error.
-	greeting string
-	greeted  bool
-}
-
-func (g *guardedConn) Read(p []byte) (int, error) {
-	n, err := g.Conn.Read(p)
-	if n > 0 && !g.greeted {
-		const tlsAlert = 0x15
-		switch g.greeted = true; p[0] {
-		case '-':
-			g.greeting, _, _ = strings.Cut(string(p[1:n]), "\r")
-		case tlsAlert:
-			return 0, fault{badTLS, "it is a TLS port, and baton speaks plain text to it"}
-		}
-	}
-	for rest := p[:n]; len(rest) > 0; {
-		taken, progress := g.replies.Scan(rest)
-		rest, g.size = rest[taken:], g.size+int64(taken)
-		if progress == resp.Unknown || g.size+g.replies.Opaque() > maxReplyBytes || g.replies.Values() > maxReplyValues {
-			return 0, notRedis()
-		}
-		if progress == resp.Complete {
-			g.size = 0
-		}
-	}
-	return n, err
 }

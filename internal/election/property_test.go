@@ -1,4 +1,4 @@
-package sentinel
+package election_test
 
 import (
 	"fmt"
@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/fault"
 )
 
 func randomLine(random *rand.Rand) string {
@@ -29,31 +32,31 @@ func TestElectionKeepsItsPromisesWhateverIsObserved(t *testing.T) {
 		var script []string
 		check := func(ok bool, promise string) {
 			if !ok {
-				t.Fatalf("seed %d: %s; have %+v after\n%s", seed, promise, w.d, strings.Join(script, "\n"))
+				t.Fatalf("seed %d: %s; have %+v after\n%s", seed, promise, w.Decision, strings.Join(script, "\n"))
 			}
 		}
 		for range 60 {
-			line, before := randomLine(random), w.d.master
+			line, before := randomLine(random), w.Master
 			script = append(script, line)
 			w.play(line)
 
-			master, voters := w.o.node(w.d.master.address), w.o.voters(w.now)
-			check((w.d.gate == Open) == (w.d.state == Serving), "the gate is open only while serving")
-			check(w.d.state == Serving || w.d.reason != "", "a wait has a reason")
-			check(w.d.state != Serving || master.isMaster && !master.loading && master.fault.kind != unreachable, "only a master is served")
-			if w.d.master.none() || w.d.master.id() == before.id() || strings.HasPrefix(line, "after") || len(voters) == 0 {
+			master, voters := w.Node(w.Master.Address), w.Voters()
+			check((w.Gate == election.Open) == (w.State == election.Serving), "the gate is open only while serving")
+			check(w.State == election.Serving || w.Reason != "", "a wait has a reason")
+			check(w.State != election.Serving || master.IsMaster && !master.Loading && master.Fault.Kind != fault.Unreachable, "only a master is served")
+			if w.Master.None() || w.Master.ID == before.ID || strings.HasPrefix(line, "after") || len(voters) == 0 {
 				continue
 			}
-			highest := slices.MaxFunc(voters, func(a, b *sentinelView) int { return int(a.epoch) - int(b.epoch) }).epoch
-			backers := len(slices.DeleteFunc(voters, func(v *sentinelView) bool { return v.epoch != highest || v.master != master.address }))
+			highest := slices.MaxFunc(voters, func(a, b *election.Sentinel) int { return int(a.Epoch) - int(b.Epoch) }).Epoch
+			backers := len(slices.DeleteFunc(voters, func(v *election.Sentinel) bool { return v.Epoch != highest || v.Master != master.Address }))
 			check(backers > 0, "a new master is named at the highest epoch")
-			wasHealthy := w.o.standing(before) && w.o.absence(before, w.now) == ""
-			check(!wasHealthy || highest > before.epoch || backers >= 2, "leaving a healthy master takes an epoch or a majority")
+			wasHealthy := w.Healthy(before)
+			check(!wasHealthy || highest > before.Epoch || backers >= 2, "leaving a healthy master takes an epoch or a majority")
 		}
 		// Whatever came before, agreement is followed.
 		for _, line := range []string{"A,C is replica", "B is master", "s1,s2,s3 says B 0", "after 50ms"} {
 			w.play(line)
 		}
-		check(w.d.state == Serving && w.d.master.address == at("B"), "it recovers")
+		check(w.State == election.Serving && w.Master.Address == at("B"), "it recovers")
 	}
 }

@@ -1,0 +1,48 @@
+// Package election decides which node clients may use, and when they must wait.
+//
+// It has no clock and does no I/O. Events and the time go in, and a Decision and
+// Orders come out, so the same events always give the same run.
+package election
+
+import (
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
+
+// Config says what to watch, and what baton may do about it.
+type Config struct {
+	// Sentinels and Nodes are as given, before DNS.
+	Sentinels, Nodes []address.Address
+	HoldTimeout      time.Duration
+	Fence            bool
+}
+
+// View is all that is known and decided as of Now. Only Step changes it.
+type View struct {
+	Config Config
+	Now    time.Time
+	Observations
+	Decision
+}
+
+// Core is a View and the means to advance it. It is not safe for concurrent use.
+type Core struct {
+	View
+	orders Orders
+}
+
+// New returns a Core that knows nothing yet. Its first event should be a Tick.
+func New(config Config, now time.Time) *Core {
+	return &Core{View: View{Config: config, Now: now, Decision: Decision{Since: now}}}
+}
+
+// Step takes in one event and decides again. The Orders are good until the next Step.
+func (c *Core) Step(event Event, now time.Time) *Orders {
+	c.Now = now
+	event.apply(&c.View)
+	c.reconcile()
+	c.decide()
+	c.order()
+	return &c.orders
+}

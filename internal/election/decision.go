@@ -1,0 +1,153 @@
+package election
+
+import (
+	"fmt"
+	"time"
+)
+
+// A new master that takes no writes is used for reads after readsAfter, or
+// after SyncWait if a replica is coming: a full resync begins with a 5 s delay.
+const (
+	readsAfter = 3 * time.Second
+	SyncWait   = 10 * time.Second
+)
+
+// State is whether clients are served. Its values are those of sentinel.State.
+type State uint8
+
+// The states.
+const (
+	Starting State = iota
+	Serving
+	Holding
+	Down
+)
+
+func (s State) String() string { return [...]string{"starting", "serving", "holding", "down"}[s] }
+
+// Gate is what may pass between clients and the master. Its values are those of sentinel.Gate.
+type Gate uint8
+
+// The gates. Each lets through more than the one before.
+const (
+	Sealed Gate = iota
+	Held
+	Finishing
+	Open
+)
+
+func (g Gate) String() string { return [...]string{"sealed", "held", "finishing", "open"}[g] }
+
+// Decision is the outcome of one step, and all that the next step remembers.
+type Decision struct {
+	State State
+	Gate  Gate
+	// Reason says why clients are not served.
+	Reason string
+	// Since is when serving, or the outage, began.
+	Since time.Time
+
+	Master Master
+	// Inherits is the ID of an earlier master, all of whose writes this one is known to have.
+	Inherits string
+	// chosenAt is when Master became the master, and servedAt when clients were first let through to it.
+	chosenAt, servedAt time.Time
+	// last is the latest master that there was.
+	last Master
+	// deposed is the run id of the master that was last left while it still claimed the role, at deposedAt.
+	deposed   string
+	deposedAt time.Time
+
+	// Leader is the Sentinel whose failover of Master clients are held for.
+	Leader *Sentinel
+	Fence  Fence
+}
+
+// decide is the whole of baton's judgement: a function of the last decision, the observations and the time.
+func (v *View) decide() {
+	master, whyNone := v.elect()
+	v.adopt(master)
+	v.Leader = nil
+	if master.None() {
+		v.hold(Sealed, whyNone)
+		return
+	}
+	v.Leader = v.findLeader()
+	why := v.absence(master)
+	if v.Leader != nil {
+		if why == "" {
+			why = "Sentinel " + v.Leader.Label() + " is failing " + master.Address.String() + " over"
+		}
+		v.hold(v.handOver(v.Leader), why)
+		return
+	}
+	if v.Fence.master.ID == master.ID {
+		v.Fence = Fence{} // the failover was abandoned
+	}
+	if why == "" {
+		why = v.unready()
+	}
+	if why != "" {
+		v.hold(Held, why)
+		return
+	}
+	v.serve()
+}
+
+func (v *View) adopt(master Master) {
+	if master.ID != v.Master.ID {
+		if v.standing(v.Master) {
+			v.deposed, v.deposedAt = v.Master.RunID, v.Now
+		}
+		v.chosenAt, v.servedAt, v.Inherits = v.Now, time.Time{}, ""
+		if p, ok := v.fencedPause(); ok && !master.None() && v.Node(master.Address).has(p.position) {
+			v.Inherits = v.Fence.master.ID
+		}
+	}
+	v.Master = master
+	if !master.None() {
+		v.last = master
+	}
+}
+
+func (v *View) serve() {
+	if v.State != Serving {
+		v.Since = v.Now
+	}
+	if v.servedAt.IsZero() {
+		v.servedAt = v.Now
+	}
+	v.State, v.Gate, v.Reason = Serving, Open, ""
+}
+
+func (v *View) hold(gate Gate, reason string) {
+	if v.State == Serving {
+		v.State, v.Since = Holding, v.Now
+	}
+	if v.Now.Sub(v.Since) >= v.Config.HoldTimeout {
+		v.State = Down
+	}
+	v.Gate, v.Reason = gate, reason
+}
+
+// unready says why clients should wait a little longer for a new master.
+func (v *View) unready() string {
+	if !v.servedAt.IsZero() {
+		return ""
+	}
+	node, waited := v.Node(v.Master.Address), v.Now.Sub(v.chosenAt)
+	if !node.Writable && (waited < readsAfter || node.Syncing && waited < SyncWait) {
+		return fmt.Sprintf("master %s has too few replicas to take writes", v.Master.Address)
+	}
+	// If the leader dies before it has told its peers, they undo the promotion.
+	voters, agreeing := v.Voters(), 0
+	for _, s := range voters {
+		if v.Agrees(s) {
+			agreeing++
+		}
+	}
+	if agreeing*2 < len(voters) && waited < readsAfter {
+		return fmt.Sprintf("most Sentinels have yet to learn of master %s", v.Master.Address)
+	}
+	return ""
+}

@@ -1,0 +1,74 @@
+package election
+
+import (
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
+
+const (
+	// maxFence bounds the fence. It also holds up Sentinel's own checks of the
+	// node, so it is shorter still where down-after is.
+	maxFence = 3 * time.Second
+	// pauseLength is the length of each CLIENT PAUSE. The fence is kept up by renewing
+	// it and lifted by letting it run out. Redis keeps the later end and the stricter
+	// kind of two pauses, so this never shortens an operator's, as CLIENT UNPAUSE would.
+	pauseLength = 500 * time.Millisecond
+	// pauseMargin allows for the time that a closing gate takes to reach the clients.
+	pauseMargin = 100 * time.Millisecond
+)
+
+// Fence is the order to keep one master's writes paused. The zero Fence orders nothing.
+type Fence struct {
+	Node         address.Address
+	master       Master
+	Since, Until time.Time
+}
+
+// PauseDue returns the length of the CLIENT PAUSE to send now, or zero, over a link
+// whose node last said info.
+func (f Fence) PauseDue(info Info, now time.Time) time.Duration {
+	// A paused replica would stop applying its master's writes.
+	if !info.IsMaster || info.RunID != f.master.RunID || !now.Before(f.Until) {
+		return 0
+	}
+	return min(pauseLength, f.Until.Sub(now)).Truncate(time.Millisecond)
+}
+
+// pause is an unbroken run of CLIENT PAUSE on a node.
+type pause struct {
+	since, until time.Time
+	// position is where the node's writes stopped.
+	position Position
+}
+
+// renewed adds a pause that was asked for at askedAt and confirmed at now. The run
+// is unbroken only if the last one, of the same fence, was still in force then.
+func (p pause) renewed(fenceSince, askedAt, now time.Time, length time.Duration, reached Position) pause {
+	if !now.Before(p.until) || p.since.Before(fenceSince) {
+		p = pause{since: askedAt, position: reached}
+	}
+	p.until = askedAt.Add(length)
+	return p
+}
+
+// raiseFence orders a fence for the leader's failover, unless it has one.
+func (v *View) raiseFence(leader *Sentinel) {
+	if !v.Config.Fence || v.Fence.master.ID == v.Master.ID && !v.Fence.Since.Before(leader.Failover.selectedAt) {
+		return
+	}
+	length := maxFence
+	if leader.DownAfter > 0 {
+		length = min(length, leader.DownAfter)
+	}
+	v.Fence = Fence{Node: v.Master.Address, master: v.Master, Since: v.Now, Until: v.Now.Add(length)}
+}
+
+// fencedPause returns the pause by which the fence stopped its node's writes, if it has.
+func (v *View) fencedPause() (pause, bool) {
+	if v.Fence.master.None() {
+		return pause{}, false
+	}
+	p := v.Node(v.Fence.Node).pause
+	return p, !p.since.Before(v.Fence.Since)
+}

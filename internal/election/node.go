@@ -1,0 +1,123 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
+
+// Position is a place in a replication history.
+type Position struct {
+	History string
+	Offset  int64
+}
+
+func (p Position) includes(other Position) bool {
+	return p.History != "" && p.History == other.History && p.Offset >= other.Offset
+}
+
+// Info is what a node says of itself.
+type Info struct {
+	RunID, Version string
+	IsMaster       bool
+	Loading        bool
+	// Writable says that min-replicas-to-write is met, and Syncing that a replica is on its way.
+	Writable, Syncing bool
+	// LinkUp says that a replica is receiving its master's writes.
+	LinkUp bool
+	// Position is how far it has got, and Inherited how far it got under its previous master.
+	Position, Inherited Position
+}
+
+func (i *Info) has(p Position) bool { return i.Position.includes(p) || i.Inherited.includes(p) }
+
+// Node is what has been heard at one address.
+type Node struct {
+	Address address.Address
+	Contact
+	Info
+	// Addr is the one of resolved, the addresses of its host, that answered.
+	Addr     netip.AddrPort
+	resolved []netip.Addr
+	id       string
+	// HeardAt is when the latest poll began that got any Redis reply, even an error.
+	HeardAt time.Time
+	// gone says that it was found unreachable. Whatever is there afterwards may be
+	// another process, so only a full answer clears it, not a different fault.
+	gone bool
+
+	pause pause
+	// PauseRefusal is Redis's error to the latest CLIENT PAUSE.
+	PauseRefusal string
+	pausedAt     time.Time
+	// fence is what its probe was last ordered.
+	fence Fence
+}
+
+// ID stands for this process at this address. It is empty until the node has answered.
+func (n *Node) ID() string { return n.id }
+
+// RefusesPause reports whether the latest answer came with a refusal of CLIENT PAUSE.
+func (n *Node) RefusesPause() bool { return n.PauseRefusal != "" && n.pausedAt.Equal(n.askedAt) }
+
+// claimsMaster reports whether the node says, now, that it is a master that can serve.
+func (n *Node) claimsMaster(now time.Time) bool {
+	return n.Answering(now) && n.IsMaster && !n.Loading
+}
+
+// SameNode sees through names: one Sentinel may say a name where another says an IP address.
+func (o *Observations) SameNode(a, b address.Address) bool {
+	if a == b {
+		return true
+	}
+	x, y := o.Node(a), o.Node(b)
+	if x.RunID != "" && x.RunID == y.RunID {
+		return true
+	}
+	return a.Port == b.Port && slices.ContainsFunc(x.resolved, func(ip netip.Addr) bool { return slices.Contains(y.resolved, ip) })
+}
+
+// Processes groups the nodes that are one process under several names. Each group begins
+// with the name by which the master was chosen, or else with the first that answers.
+func (v *View) Processes() [][]*Node {
+	all := make([][]*Node, 0, len(v.Nodes))
+	for _, n := range v.Nodes {
+		at := slices.IndexFunc(all, func(names []*Node) bool { return n.RunID != "" && names[0].RunID == n.RunID })
+		if at < 0 {
+			all = append(all, []*Node{n})
+			continue
+		}
+		names := append(all[at], n)
+		if first := names[0]; n.Address == v.Master.Address || n.Answering(v.Now) && !first.Answering(v.Now) && first.Address != v.Master.Address {
+			names[0], names[len(names)-1] = n, first
+		}
+		all[at] = names
+	}
+	return all
+}
+
+// Claimants returns each process that says it is a master, once.
+func (v *View) Claimants() []*Node {
+	var all []*Node
+	for _, n := range v.Nodes {
+		if n.claimsMaster(v.Now) && !slices.ContainsFunc(all, func(other *Node) bool { return other.RunID == n.RunID }) {
+			all = append(all, n)
+		}
+	}
+	return all
+}
+
+// Linked reports whether the node is a loaded replica, in step with the master.
+func (v *View) Linked(n *Node) bool {
+	return n.Answering(v.Now) && !n.IsMaster && n.LinkUp && !n.Loading && n.Position.History == v.Node(v.Master.Address).Position.History
+}
+
+// Lag returns the bytes that a linked replica is behind, between two polls that are not simultaneous.
+func (v *View) Lag(n *Node) int64 {
+	if !v.Linked(n) {
+		return 0
+	}
+	return max(v.Node(v.Master.Address).Position.Offset-n.Position.Offset, 0)
+}

@@ -1,0 +1,118 @@
+package election
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/fault"
+)
+
+// QueryTimeout bounds a probe's dial, and each of its exchanges. It outlasts one lost SYN.
+const QueryTimeout = 2 * time.Second
+
+// answerLife is how long an answer counts as current: a poll's interval and
+// its deadline, after which either a new answer or a fault has replaced it.
+const answerLife = calmInterval + QueryTimeout + 500*time.Millisecond
+
+// Observations is what has been heard of everything that is watched.
+type Observations struct {
+	Names     []*Name
+	Sentinels []*Sentinel
+	// Nodes is sorted by address.
+	Nodes []*Node
+}
+
+// Lookup is the state of a name's resolution.
+type Lookup struct {
+	// Addrs is the last good answer. Error and Remedy are set if the latest attempt failed.
+	Addrs             []netip.Addr
+	Error, Remedy     string
+	Failures, Changes uint64
+}
+
+// Name is the host of a Sentinel or a node.
+type Name struct {
+	Host  string
+	Tried bool
+	Lookup
+}
+
+// Literal reports whether the host is an IP address.
+func (n *Name) Literal() bool { return len(n.Addrs) == 1 && n.Addrs[0].String() == n.Host }
+
+// Contact is the record of asking one peer.
+type Contact struct {
+	// Tried is false until the first poll has ended.
+	Tried bool
+	// Fault is why the latest poll failed. What was last answered is kept beside it.
+	Fault fault.Fault
+	// Failures counts failed polls, and Flaps changes from answering to failing.
+	Failures, Flaps uint64
+	// askedAt is when the latest successful poll began. Whatever happened before
+	// then is reflected in its answer.
+	askedAt time.Time
+	// answeringSince is the start of the current run of successes.
+	answeringSince time.Time
+
+	// interval is the pace of polls that was last ordered. askNow is a poll to be ordered at once.
+	interval time.Duration
+	askNow   bool
+}
+
+func (c *Contact) succeed(askedAt time.Time) {
+	if !c.Tried || c.Fault.Failed() {
+		c.answeringSince = askedAt
+	}
+	c.Tried, c.Fault, c.askedAt = true, fault.Fault{}, askedAt
+}
+
+func (c *Contact) fail(f fault.Fault) {
+	if c.Tried && !c.Fault.Failed() {
+		c.Flaps++
+	}
+	c.Tried, c.Fault = true, f
+	c.Failures++
+}
+
+// Answering reports whether the peer's last answer is current.
+func (c *Contact) Answering(now time.Time) bool {
+	return c.Tried && !c.Fault.Failed() && now.Sub(c.askedAt) < answerLife
+}
+
+// Name returns an empty Name for a host that is not watched.
+func (o *Observations) Name(host string) *Name {
+	for _, n := range o.Names {
+		if n.Host == host {
+			return n
+		}
+	}
+	return &Name{Host: host}
+}
+
+// Node returns an empty Node for an address that is not watched.
+func (o *Observations) Node(a address.Address) *Node {
+	for _, n := range o.Nodes {
+		if n.Address == a {
+			return n
+		}
+	}
+	return &Node{Address: a}
+}
+
+func (o *Observations) sentinel(a SentinelAddress) *Sentinel {
+	for _, s := range o.Sentinels {
+		if s.SentinelAddress == a {
+			return s
+		}
+	}
+	return &Sentinel{SentinelAddress: a}
+}
+
+// AllTried reports whether every name, Sentinel and node has had its first attempt.
+func (o *Observations) AllTried() bool {
+	return !slices.ContainsFunc(o.Names, func(n *Name) bool { return !n.Tried }) &&
+		!slices.ContainsFunc(o.Sentinels, func(s *Sentinel) bool { return !s.Tried }) &&
+		!slices.ContainsFunc(o.Nodes, func(n *Node) bool { return !n.Tried && len(n.resolved) > 0 })
+}

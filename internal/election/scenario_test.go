@@ -1,0 +1,241 @@
+package election_test
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/diagnose"
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/fault"
+)
+
+// world plays a scenario. Peers that answer go on giving their last answer as time passes.
+//
+//	== title                        starts afresh, with Sentinels s1 s2 s3 configured
+//	healthy                         A is master, B and C are replicas, all Sentinels say A at epoch 1
+//	s1,s2 says B 2 [down] [as=s3]   Sentinels answer; as= gives another's run id
+//	s1 tries A | selects A B        events
+//	s1 gives-up                     its answers show no failover any more
+//	A is master|replica [run=x] [loading] [unwritable] [syncing] [at=offset]
+//	A paused                        the fence took effect
+//	A|s1 refuses | rejects | freezes
+//	after 2s
+//	expect state gate master|- [fenced] [lossless] [: part of the reason]
+//	problem part of its text | no-problem
+type world struct {
+	*election.Core
+	t     *testing.T
+	now   time.Time
+	peers []*peer
+}
+
+// peer is a Sentinel or a node, and what it would answer.
+type peer struct {
+	name   string
+	addr   netip.AddrPort
+	answer *election.Answer // nil for a node
+	info   election.Info
+	// fault is given in place of an answer. A silent peer gives neither.
+	fault  fault.Fault
+	silent bool
+	paused bool
+}
+
+// Host names are in lower case, and a scenario writes those of nodes as capitals.
+func at(name string) address.Address { return address.Address{Host: strings.ToLower(name), Port: 1} }
+
+func mentions(text, part string) bool {
+	return strings.Contains(strings.ToLower(text), strings.ToLower(part))
+}
+
+func (p *peer) sentinel() election.SentinelAddress {
+	return election.SentinelAddress{Name: at(p.name), Addr: p.addr}
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{t: t, now: time.Unix(1e6, 0)}
+	w.Core = election.New(election.Config{Sentinels: []address.Address{at("s1"), at("s2"), at("s3")}, HoldTimeout: 30 * time.Second, Fence: true}, w.now)
+	for _, name := range []string{"s1", "s2", "s3"} {
+		p := w.peer(name)
+		p.answer = new(election.Answer)
+		w.step(election.Subscribed{Sentinel: p.sentinel()})
+	}
+	return w
+}
+
+// step takes a moment, so that no two events share one.
+func (w *world) step(event election.Event) {
+	w.now = w.now.Add(time.Nanosecond)
+	w.Step(event, w.now)
+}
+
+// peer makes one that is new, and gives its name an address.
+func (w *world) peer(name string) *peer {
+	if i := slices.IndexFunc(w.peers, func(p *peer) bool { return p.name == name }); i >= 0 {
+		return w.peers[i]
+	}
+	p := &peer{name: name, silent: true, addr: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, byte(1 + len(w.peers))}), 1)}
+	w.peers = append(w.peers, p)
+	if !slices.Contains(w.Config.Sentinels, at(name)) {
+		w.Config.Nodes = append(w.Config.Nodes, at(name))
+	}
+	w.step(election.Tick{})
+	w.step(election.NameAnswered{Host: at(name).Host, Lookup: election.Lookup{Addrs: []netip.Addr{p.addr.Addr()}}})
+	return p
+}
+
+func (w *world) poll(p *peer) {
+	askedAt := w.now.Add(time.Nanosecond)
+	switch {
+	case p.silent:
+	case p.fault.Failed() && p.answer != nil:
+		w.step(election.SentinelFailed{Sentinel: p.sentinel(), Fault: p.fault})
+	case p.fault.Failed():
+		w.step(election.NodeFailed{Node: at(p.name), Fault: p.fault})
+	case p.answer != nil:
+		w.step(election.SentinelAnswered{Sentinel: p.sentinel(), AskedAt: askedAt, Answer: *p.answer})
+	default:
+		answer := election.NodeAnswered{Node: at(p.name), Addr: p.addr, AskedAt: askedAt, Info: p.info}
+		if length := w.Fence.PauseDue(p.info, askedAt); p.paused && length > 0 {
+			answer.Pause = &election.PauseSent{Length: length}
+		}
+		w.step(answer)
+	}
+}
+
+func (w *world) wait(length time.Duration) {
+	for end := w.now.Add(length); w.now.Before(end); {
+		w.now = w.now.Add(min(end.Sub(w.now), 50*time.Millisecond))
+		for _, p := range w.peers {
+			w.poll(p)
+		}
+		w.step(election.Tick{})
+	}
+}
+
+func (w *world) play(line string) {
+	words := strings.Fields(line)
+	switch words[0] {
+	case "healthy":
+		for _, line := range []string{"A is master", "B,C is replica", "s1,s2,s3 says A 1", "after 5s"} {
+			w.play(line)
+		}
+	case "after":
+		length, err := time.ParseDuration(words[1])
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		w.wait(length)
+	case "expect":
+		w.expect(strings.TrimPrefix(line, "expect "))
+	case "problem", "no-problem":
+		part, problems := strings.Join(words[1:], " "), diagnose.Problems(diagnose.Facts{View: &w.View})
+		if slices.ContainsFunc(problems, func(p diagnose.Problem) bool { return mentions(p.Cause, part) }) != (words[0] == "problem") {
+			w.t.Errorf("%s: have %v", line, problems)
+		}
+	default:
+		for name := range strings.SplitSeq(words[0], ",") {
+			w.tell(w.peer(name), words[1], words[2:])
+		}
+	}
+}
+
+func option(words []string, key, fallback string) string {
+	for _, word := range words {
+		if value, ok := strings.CutPrefix(word, key+"="); ok {
+			return value
+		}
+	}
+	return fallback
+}
+
+func (w *world) publish(p *peer, step election.Step, channel, payload string) {
+	p.answer.Step = step
+	w.step(election.Published{Sentinel: p.sentinel(), Group: "g", Channel: channel, Payload: payload})
+}
+
+func (w *world) tell(p *peer, verb string, words []string) {
+	switch verb {
+	case "says":
+		epoch, _ := strconv.ParseUint(words[1], 10, 64)
+		*p.answer = election.Answer{RunID: option(words, "as", p.name), Master: at(words[0]), Epoch: epoch, MasterDown: slices.Contains(words, "down")}
+		p.fault, p.silent = fault.Fault{}, false
+	case "tries":
+		w.publish(p, election.Step{Stage: election.Announced, From: at(words[0])}, "+try-failover", "master g "+words[0]+" 1")
+		return
+	case "selects":
+		step := election.Step{Stage: election.Selected, From: at(words[0]), Candidate: at(words[1])}
+		w.publish(p, step, "+selected-slave", fmt.Sprintf("slave %s:1 %[1]s 1 @ g %s 1", words[1], words[0]))
+		return
+	case "gives-up":
+		p.answer.Step = election.Step{}
+	case "is":
+		offset, _ := strconv.ParseInt(option(words, "at", "100"), 10, 64)
+		p.info = election.Info{
+			RunID: option(words, "run", p.name), IsMaster: words[0] == "master", Loading: slices.Contains(words, "loading"), LinkUp: words[0] == "replica",
+			Writable: !slices.Contains(words, "unwritable"), Syncing: slices.Contains(words, "syncing"), Position: election.Position{History: "history", Offset: offset},
+		}
+		p.fault, p.silent = fault.Fault{}, false
+	case "paused":
+		p.paused = true
+	case "refuses":
+		p.fault, p.silent = fault.New(fault.Unreachable, "connection refused"), false
+	case "rejects":
+		p.fault, p.silent = fault.New(fault.WrongPassword, "wrong password"), false
+	case "freezes":
+		p.silent = true
+	default:
+		w.t.Fatalf("unknown verb %q", verb)
+	}
+	w.poll(p)
+}
+
+func (w *world) expect(text string) {
+	want, reason, _ := strings.Cut(text, " : ")
+	master := "-"
+	if !w.Master.None() {
+		master = strings.ToUpper(w.Master.Address.Host)
+	}
+	got := fmt.Sprint(w.State, " ", w.Gate, " ", master)
+	if w.now.Before(w.Fence.Until) {
+		got += " fenced"
+	}
+	if w.Inherits != "" {
+		got += " lossless"
+	}
+	if got != want || !mentions(w.Reason, reason) {
+		w.t.Errorf("got %s : %s\nwant %s", got, w.Reason, text)
+	}
+}
+
+func TestScenarios(t *testing.T) {
+	paths, _ := filepath.Glob("testdata/*.txt")
+	if len(paths) == 0 {
+		t.Fatal("no scenarios")
+	}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, scenario := range strings.Split(string(text), "== ")[1:] {
+			title, script, _ := strings.Cut(scenario, "\n")
+			t.Run(title, func(t *testing.T) {
+				w := newWorld(t)
+				for line := range strings.Lines(script) {
+					if line = strings.TrimSpace(line); line != "" {
+						w.play(line)
+					}
+				}
+			})
+		}
+	}
+}

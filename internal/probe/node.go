@@ -1,0 +1,156 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/fault"
+	"github.com/baton/baton/internal/redisconn"
+)
+
+// nodeProbe polls one node, and carries out its fence.
+type nodeProbe struct {
+	*poller
+	set     *Set
+	address address.Address
+
+	// These belong to the polling goroutine.
+	info        election.Info
+	minReplicas int64 // zero until asked over this link
+	lastGood    netip.Addr
+
+	mu    sync.Mutex
+	order election.NodeOrder
+}
+
+func (p *nodeProbe) setOrder(order election.NodeOrder) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.order = order
+}
+
+func (p *nodeProbe) currentOrder() election.NodeOrder {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.order
+}
+
+func (p *nodeProbe) failed(ctx context.Context, f fault.Fault) {
+	p.set.post(ctx, election.NodeFailed{Node: p.address, Fault: f})
+}
+
+// open tries each address of the node's host, beginning with the one that worked last.
+func (p *nodeProbe) open(ctx context.Context) (*redisconn.Link, error) {
+	addrs := p.currentOrder().Addrs
+	first := max(slices.Index(addrs, p.lastGood), 0)
+	var clearest fault.Fault
+	for i := range addrs {
+		ip := addrs[(first+i)%len(addrs)]
+		l, err := p.set.config.NodeAccess.Connect(ctx, p.address.Host, netip.AddrPortFrom(ip, p.address.Port), func(l *redisconn.Link) error {
+			return p.greet(ctx, l)
+		})
+		if err == nil {
+			p.lastGood = ip
+			return l, nil
+		}
+		// A family that the node does not listen on must not make a slow node look dead.
+		if f := redisconn.Explain(err); i == 0 || f.FromRedis() {
+			clearest = f
+		}
+	}
+	return nil, clearest
+}
+
+func (p *nodeProbe) greet(ctx context.Context, l *redisconn.Link) error {
+	server, err := askServer(ctx, l)
+	if err != nil {
+		return err
+	}
+	if server.isSentinel() {
+		return fault.New(fault.WrongKind, "it is a Sentinel, not a Redis server")
+	}
+	p.info, p.minReplicas = election.Info{RunID: server.text("run_id"), Version: server.text("redis_version")}, 0
+	if version := server.text("valkey_version"); version != "" {
+		p.info.Version = "Valkey " + version
+	}
+	return p.ask(ctx, l)
+}
+
+// askServer asks a new link who is at its other end.
+func askServer(ctx context.Context, l *redisconn.Link) (fields, error) {
+	text, err := l.Client.Info(ctx, "server").Result()
+	server := parseInfo(text)
+	if err == nil && server.text("run_id") == "" {
+		err = fault.NotRedis()
+	}
+	return server, err
+}
+
+// exchange sends the pipeline, and leaves an error reply to its own command.
+func exchange(ctx context.Context, pipe redis.Pipeliner) error {
+	var reply redis.Error
+	if _, err := pipe.Exec(ctx); !errors.As(err, &reply) {
+		return err
+	}
+	return nil
+}
+
+func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
+	order, askedAt := p.currentOrder(), time.Now()
+	if !slices.Contains(order.Addrs, l.Addr.Addr()) {
+		return fault.New(fault.Broken, "its address has changed")
+	}
+	pipe := l.Client.Pipeline()
+	var pause *redis.Cmd
+	length := order.Fence.PauseDue(p.info, askedAt)
+	if length > 0 || p.set.config.CheckFence {
+		pause = pipe.Do(ctx, "client", "pause", length.Milliseconds(), "write")
+	}
+	replication, persistence := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence")
+	if err := exchange(ctx, pipe); err != nil {
+		return err
+	}
+	if err := errors.Join(replication.Err(), persistence.Err()); err != nil {
+		return err
+	}
+	f := parseInfo(replication.Val(), persistence.Val())
+	if _, guarded := f["min_slaves_good_slaves"]; guarded && p.minReplicas == 0 {
+		p.minReplicas = askMinReplicas(ctx, l)
+	}
+	info, err := parseNode(p.info, f, p.minReplicas)
+	if err != nil {
+		return err
+	}
+	p.info = info
+
+	answer := election.NodeAnswered{Node: p.address, Addr: l.Addr, AskedAt: askedAt, Info: info}
+	if pause != nil {
+		answer.Pause = &election.PauseSent{Length: length, Refusal: refusal(l, pause)}
+	}
+	p.set.post(ctx, answer)
+	return nil
+}
+
+// refusal returns Redis's error to a command, or nothing.
+func refusal(l *redisconn.Link, command redis.Cmder) string {
+	if command.Err() == nil {
+		return ""
+	}
+	return l.Explain(command.Err()).Text
+}
+
+// askMinReplicas is needed because INFO gives only the replicas there are. Where CONFIG is forbidden, one is assumed.
+func askMinReplicas(ctx context.Context, l *redisconn.Link) int64 {
+	const setting = "min-replicas-to-write"
+	needed, _ := strconv.ParseInt(l.Client.ConfigGet(ctx, setting).Val()[setting], 10, 64)
+	return max(needed, 1)
+}

@@ -1,0 +1,152 @@
+// Package probe carries out the orders of an election.Core, and turns what it hears into that core's events.
+//
+// Each name, Sentinel and node has goroutines of its own, with deadlines, so none delays another.
+package probe
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/redisconn"
+	"github.com/baton/baton/internal/resolve"
+)
+
+// Config says how to ask. Its fields mean what those of sentinel.Config do.
+type Config struct {
+	Group                      string
+	SentinelAccess, NodeAccess redisconn.Access
+	Resolver                   *resolve.Resolver
+	CheckQuorum, CheckFence    bool
+}
+
+// Set is the probes that are running. One goroutine calls its methods.
+type Set struct {
+	config Config
+	events chan election.Event
+	group  atomic.Pointer[string]
+
+	names     map[string]context.CancelFunc
+	sentinels map[election.SentinelAddress]*sentinelProbe
+	nodes     map[address.Address]*nodeProbe
+	running   sync.WaitGroup
+}
+
+// New returns a Set with no probes.
+func New(config Config) *Set {
+	s := &Set{
+		config: config, events: make(chan election.Event), names: map[string]context.CancelFunc{},
+		sentinels: map[election.SentinelAddress]*sentinelProbe{}, nodes: map[address.Address]*nodeProbe{},
+	}
+	if config.Group != "" {
+		s.group.Store(&config.Group)
+	}
+	return s
+}
+
+// Events gives what the probes hear. A probe waits until its event is taken.
+func (s *Set) Events() <-chan election.Event { return s.events }
+
+// Group returns the name of the group, or nothing while it is neither given nor found.
+func (s *Set) Group() string {
+	if group := s.group.Load(); group != nil {
+		return *group
+	}
+	return ""
+}
+
+// Obey starts, steers and stops probes. Those that it starts also end with ctx.
+func (s *Set) Obey(ctx context.Context, orders *election.Orders) {
+	s.obeyNodes(ctx, orders.Nodes)
+	s.obeySentinels(ctx, orders.Sentinels)
+	s.obeyNames(ctx, orders.Hosts)
+}
+
+// AskNodes has every node polled now.
+func (s *Set) AskNodes() {
+	for _, p := range s.nodes {
+		p.cue.Give()
+	}
+}
+
+// Wait returns when every probe has ended.
+func (s *Set) Wait() { s.running.Wait() }
+
+func (s *Set) obeyNames(ctx context.Context, hosts []string) {
+	stopUnwanted(s.names, func(stop context.CancelFunc) { stop() }, func(host string) bool { return slices.Contains(hosts, host) })
+	for _, host := range hosts {
+		if s.names[host] == nil {
+			ctx, stop := context.WithCancel(ctx)
+			s.names[host] = stop
+			s.running.Go(func() { s.resolve(ctx, host) })
+		}
+	}
+}
+
+func (s *Set) resolve(ctx context.Context, host string) {
+	s.config.Resolver.Watch(ctx, host, func(a resolve.Answer) {
+		lookup := election.Lookup{Addrs: a.Addrs, Failures: a.Retries, Changes: a.Changes}
+		if a.Err != nil {
+			lookup.Error, lookup.Remedy = a.Err.Error(), resolve.Remedy(a.Err)
+		}
+		s.post(ctx, election.NameAnswered{Host: host, Lookup: lookup})
+	})
+}
+
+func (s *Set) obeySentinels(ctx context.Context, orders []election.SentinelOrder) {
+	stopUnwanted(s.sentinels, func(p *sentinelProbe) { p.stop() }, func(a election.SentinelAddress) bool {
+		return slices.ContainsFunc(orders, func(o election.SentinelOrder) bool { return o.Sentinel == a })
+	})
+	for _, order := range orders {
+		if p := s.sentinels[order.Sentinel]; p != nil {
+			p.setPace(order.Pace)
+			continue
+		}
+		ctx, stop := context.WithCancel(ctx)
+		p := &sentinelProbe{set: s, poller: newPoller(stop, order.Interval), address: order.Sentinel}
+		s.sentinels[order.Sentinel] = p
+		s.running.Go(func() { p.poll(ctx, p) })
+		s.running.Go(func() { p.listen(ctx) })
+	}
+}
+
+func (s *Set) obeyNodes(ctx context.Context, orders []election.NodeOrder) {
+	stopUnwanted(s.nodes, func(p *nodeProbe) { p.stop() }, func(a address.Address) bool {
+		return slices.ContainsFunc(orders, func(o election.NodeOrder) bool { return o.Node == a })
+	})
+	for _, order := range orders {
+		if p := s.nodes[order.Node]; p != nil {
+			p.setOrder(order)
+			p.setPace(order.Pace)
+			continue
+		}
+		ctx, stop := context.WithCancel(ctx)
+		p := &nodeProbe{set: s, poller: newPoller(stop, order.Interval), address: order.Node, order: order}
+		s.nodes[order.Node] = p
+		s.running.Go(func() { p.poll(ctx, p) })
+	}
+}
+
+func stopUnwanted[K comparable, P any](probes map[K]P, stop func(P), wanted func(K) bool) {
+	maps.DeleteFunc(probes, func(key K, probe P) bool {
+		if wanted(key) {
+			return false
+		}
+		stop(probe)
+		return true
+	})
+}
+
+func (s *Set) post(ctx context.Context, event election.Event) {
+	if ctx.Err() != nil {
+		return // the fault of a probe that is being stopped is not its peer's
+	}
+	select {
+	case s.events <- event:
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,119 @@
+package probe
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/fault"
+)
+
+// fields is the text of an INFO, or one entry of a SENTINEL listing.
+type fields map[string]string
+
+func parseInfo(sections ...string) fields {
+	f := fields{}
+	for _, section := range sections {
+		for line := range strings.Lines(section) {
+			if key, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
+				f[key] = value
+			}
+		}
+	}
+	return f
+}
+
+// number is zero for a field that is absent.
+func (f fields) number(key string) int64 {
+	n, _ := strconv.ParseInt(f[key], 10, 64)
+	return n
+}
+
+// text is bounded and valid UTF-8, and does not keep the whole reply alive.
+func (f fields) text(key string) string {
+	const maxText = 128
+	return strings.Clone(strings.ToValidUTF8(f[key][:min(len(f[key]), maxText)], "?"))
+}
+
+func (f fields) flagged(flag string) bool {
+	return slices.Contains(strings.Split(f["flags"], ","), flag)
+}
+
+// isSentinel reads INFO server, where Valkey may use its own name for the field.
+func (f fields) isSentinel() bool {
+	return f["redis_mode"] == "sentinel" || f["server_mode"] == "sentinel"
+}
+
+// parseNode completes what INFO server said with INFO replication and persistence.
+func parseNode(info election.Info, f fields, minReplicas int64) (election.Info, error) {
+	if f["role"] != "master" && f["role"] != "slave" {
+		return info, fault.NotRedis()
+	}
+	_, guarded := f["min_slaves_good_slaves"]
+	good := f.number("min_slaves_good_slaves")
+	info.IsMaster = f["role"] == "master"
+	info.Loading = f.number("loading") != 0 || f.number("async_loading") != 0
+	info.Writable = !guarded || good >= minReplicas
+	info.Syncing = guarded && f.number("connected_slaves") > good
+	info.LinkUp = f["master_link_status"] == "up" && f.number("master_sync_in_progress") == 0
+	info.Position = election.Position{History: f.text("master_replid"), Offset: f.number("master_repl_offset")}
+	info.Inherited = election.Position{History: f.text("master_replid2"), Offset: f.number("second_repl_offset") - 1}
+	return info, nil
+}
+
+// parseAnswer reads SENTINEL MASTER, GET-MASTER-ADDR-BY-NAME and REPLICAS. The
+// address comes only from the second: during a failover the first pairs the old
+// address with the new epoch.
+func parseAnswer(group fields, hostPort []string, replicas []map[string]string) (election.Answer, error) {
+	epoch, err := strconv.ParseUint(group["config-epoch"], 10, 64)
+	if err != nil || len(hostPort) != 2 {
+		return election.Answer{}, fault.NotRedis()
+	}
+	a := election.Answer{
+		Epoch:     epoch,
+		DownAfter: time.Duration(group.number("down-after-milliseconds")) * time.Millisecond,
+		Quorum:    int(group.number("quorum")),
+		Peers:     int(group.number("num-other-sentinels")),
+	}
+	a.Master, err = address.New(hostPort[0], hostPort[1])
+	if err != nil {
+		return election.Answer{}, fault.New(fault.Garbled, "it names a master that cannot be dialled: "+err.Error())
+	}
+	// Once the two addresses differ, the flags are those of the old master.
+	if listed, _ := address.New(group["ip"], group["port"]); listed == a.Master {
+		a.MasterDown = group.flagged("s_down")
+		a.Step = election.Step{Stage: stageOf(group["failover-state"]), From: a.Master}
+	}
+	// Sentinel never forgets a dead replica, so the living go first, in case there are too many.
+	var dead []address.Address
+	for _, entry := range replicas {
+		replica, err := address.New(entry["ip"], entry["port"])
+		if err != nil {
+			continue
+		}
+		if fields(entry).flagged("promoted") {
+			a.Step.Candidate = replica
+		}
+		if fields(entry).flagged("s_down") {
+			dead = append(dead, replica)
+		} else {
+			a.Replicas = append(a.Replicas, replica)
+		}
+	}
+	a.Replicas = append(a.Replicas, dead...)
+	a.Replicas = a.Replicas[:min(len(a.Replicas), election.MaxNodes)]
+	return a, nil
+}
+
+func stageOf(failoverState string) election.Stage {
+	switch failoverState {
+	case "", "none", "reconf_slaves", "reconf_replicas", "update_config":
+		return election.Idle
+	case "wait_start", "select_slave", "select_replica":
+		return election.Announced
+	}
+	return election.Selected
+}

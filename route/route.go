@@ -1,0 +1,29 @@
+// Package route joins packages sentinel and proxy, neither of which knows the other.
+package route
+
+import (
+	"net"
+
+	"github.com/baton/baton/proxy"
+	"github.com/baton/baton/sentinel"
+)
+
+// Master returns the route that leads to the snapshot's master, and holds clients when it must.
+func Master(s *sentinel.Snapshot) proxy.Route {
+	route := proxy.Route{Gate: proxy.Gate(s.Gate)}
+	if s.Master != nil {
+		master := Target(s.Master)
+		master.Inherits = s.Inherits
+		route.Targets = []proxy.Target{master}
+	}
+	if s.State == sentinel.Down {
+		route.Refusal = s.Reason
+	}
+	return route
+}
+
+// Target returns a node as a target, for a route of the caller's own.
+func Target(n *sentinel.Node) proxy.Target {
+	host, _, _ := net.SplitHostPort(n.Name)
+	return proxy.Target{ID: n.ID, Addr: n.Addr, Host: host, CheckedAt: n.CheckedAt}
+}

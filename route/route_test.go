@@ -1,0 +1,37 @@
+package route_test
+
+import (
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/baton/baton/proxy"
+	"github.com/baton/baton/route"
+	"github.com/baton/baton/sentinel"
+	"github.com/baton/baton/test/testbed"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestEachGateMeansTheSameOnBothSides(t *testing.T) {
+	for from, want := range map[sentinel.Gate]proxy.Gate{
+		sentinel.Sealed: proxy.Sealed, sentinel.Held: proxy.Held, sentinel.Finishing: proxy.Finishing, sentinel.Open: proxy.Open,
+	} {
+		if got := route.Master(&sentinel.Snapshot{Gate: from}).Gate; got != want {
+			t.Errorf("%s becomes %v", from, got)
+		}
+	}
+}
+
+func TestTheExampleMovesAClientThroughAFailover(t *testing.T) {
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{})
+	address, stop := serve(sentinel.Config{Sentinels: cluster.SentinelAddrs(), Fence: true})
+	defer stop()
+	client := testbed.Dial(t, address)
+	client.Must("SELECT", "2")
+	master := cluster.Failover()
+	if info := client.Must("CLIENT", "INFO").Text; !strings.Contains(info, " laddr="+master.Addr+" ") || !strings.Contains(info, " db=2 ") {
+		t.Errorf("the client is not in database 2 of %s: %s", master.Addr, info)
+	}
+}
