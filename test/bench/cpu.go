@@ -42,13 +42,18 @@ func loads() []load {
 	}
 }
 
-func (l load) measure(b *bench) []row {
+// fill makes the list and the hash that the loads read.
+func (b *bench) fill() {
 	fill := b.redis().Dial()
 	fill.Must("DEL", "list")
 	for i := range elements {
 		fill.Must("RPUSH", "list", fmt.Sprintf("item%04d", i))
 		fill.Must("HSET", "hash", fmt.Sprintf("field%03d", i/2), "12345678")
 	}
+}
+
+func (l load) measure(b *bench) []row {
+	b.fill()
 	order, certificate := []contender{baton, haproxy, haproxySplicing, direct}, ""
 	if l.tls {
 		order, certificate = order[:2], testbed.NewAuthority(b.t).Issue(b.t, time.Hour, "127.0.0.1").Bundle

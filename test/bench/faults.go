@@ -54,11 +54,10 @@ func failOver(t testbed.TB, who contender, fault string, phase time.Duration) []
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{ArgoCD: true, FixedPorts: true, Password: password, DownAfter: 10 * time.Second})
 	var p proxy
 	if who == baton {
-		started := cluster.StartBaton()
-		p = proxy{started.Process, started.Addr}
+		p = asProxy(cluster.StartBaton())
 	} else {
 		started := cluster.StartHAProxy()
-		p = proxy{started.Process, started.Addr}
+		p = proxy{Process: started.Process, addr: started.Addr}
 	}
 	defer func() {
 		for _, s := range slices.Concat(cluster.Sentinels, cluster.Nodes) {

@@ -1,10 +1,13 @@
-// Bench measures what baton costs beside HAProxy, in one run on one machine.
+// Bench measures what baton costs beside HAProxy, or beside another build of baton, in one run on one machine.
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -21,6 +24,8 @@ type section struct {
 	measure func(b *bench) []row
 	// slow says that a round takes seconds.
 	slow bool
+	// paired says that it can measure a second baton.
+	paired bool
 }
 
 type contender int
@@ -30,6 +35,8 @@ const (
 	haproxy
 	haproxySplicing
 	direct
+	// otherBaton is the binary given with -against.
+	otherBaton
 	contenders
 )
 
@@ -41,8 +48,10 @@ type row struct {
 
 // bench is the setting that every measurement shares.
 type bench struct {
-	t       testbed.TB
-	rounds  int
+	t      testbed.TB
+	rounds int
+	// against, if set, is the only other contender.
+	against string
 	cluster *testbed.Cluster
 	// The proxy under test has a core to itself. Redis and the load share another.
 	proxyCPU, loadCPU []int
@@ -52,38 +61,58 @@ type bench struct {
 type proxy struct {
 	*testbed.Process
 	addr string
+	// baton is nil for the other programs.
+	baton *testbed.Baton
 }
 
 func sections() []section {
 	var all []section
 	for _, l := range loads() {
-		all = append(all, section{l.name, l.measure, false})
+		all = append(all, section{name: l.name, measure: l.measure, paired: true})
 	}
-	return append(all, section{"idle", measureIdle, true}, section{"splice", measureSplice, true},
-		section{"scale", measureScale, true}, section{"dns", measureDNS, true}, section{"failover", measureFailovers, true})
+	return append(all,
+		section{name: "idle", measure: measureIdle, slow: true, paired: true},
+		section{name: "wake", measure: measureWake, slow: true, paired: true},
+		section{name: "splice", measure: measureSplice, slow: true},
+		section{name: "scale", measure: measureScale, slow: true, paired: true},
+		section{name: "dns", measure: measureDNS, slow: true},
+		section{name: "failover", measure: measureFailovers, slow: true})
 }
 
 func main() {
-	var names []string
-	for _, s := range sections() {
-		names = append(names, s.name)
-	}
 	rounds := flag.Int("rounds", 21, "samples of each figure under load; a quarter as many of the others")
-	list := flag.String("loads", strings.Join(names, ","), "what to measure, separated by commas")
+	list := flag.String("loads", "", "what to measure, separated by commas, of "+strings.Join(namesOf(sections()), ",")+" (default all)")
+	against := flag.String("against", "", "another baton `binary` to compare with, in place of HAProxy and a direct connection")
 	flag.Parse()
 
 	if *rounds < 1 || flag.NArg() > 0 {
 		usageError("-rounds must be at least 1, and there are no arguments but flags")
 	}
+	offered := sections()
+	if *against != "" {
+		if _, err := exec.LookPath(*against); err != nil {
+			usageError("-against: " + err.Error())
+		}
+		offered = slices.DeleteFunc(offered, func(s section) bool { return !s.paired })
+	}
+	names := namesOf(offered)
 	var chosen []section
-	for name := range strings.SplitSeq(*list, ",") {
+	for name := range strings.SplitSeq(cmp.Or(*list, strings.Join(names, ",")), ",") {
 		i := slices.Index(names, strings.ToLower(strings.TrimSpace(name)))
 		if i < 0 {
 			usageError(fmt.Sprintf("unknown load %q; choose from %s", name, strings.Join(names, ", ")))
 		}
-		chosen = append(chosen, sections()[i])
+		chosen = append(chosen, offered[i])
 	}
-	testbed.Main(func(t testbed.TB) { run(t, *rounds, chosen) })
+	testbed.Main(func(t testbed.TB) { run(&bench{t: t, against: *against}, *rounds, chosen) })
+}
+
+func namesOf(sections []section) []string {
+	var names []string
+	for _, s := range sections {
+		names = append(names, s.name)
+	}
+	return names
 }
 
 func usageError(message string) {
@@ -91,24 +120,44 @@ func usageError(message string) {
 	os.Exit(2)
 }
 
-func run(t testbed.TB, rounds int, chosen []section) {
-	b := &bench{t: t}
+func run(b *bench, rounds int, chosen []section) {
+	t := b.t
 	b.proxyCPU, b.loadCPU = twoCores(t)
 	// Sentinel shares its core with the load, and must not take that for an outage.
 	b.cluster = testbed.StartCluster(t, testbed.ClusterOptions{Nodes: 1, DownAfter: time.Minute, CPUs: b.loadCPU})
-	fmt.Printf("HAProxy %s, Redis %s. Proxy on core %d, Redis and load on core %d.\n",
-		testbed.HAProxyVersion(t), b.redis().Info("redis_version"), b.proxyCPU[0], b.loadCPU[0])
+	rival, report := b.against, printBesideBaton
+	if rival == "" {
+		rival, report = "HAProxy "+testbed.HAProxyVersion(t), printBesideHAProxy
+	}
+	fmt.Printf("%s, Redis %s. Proxy on core %d, Redis and load on core %d.\n",
+		rival, b.redis().Info("redis_version"), b.proxyCPU[0], b.loadCPU[0])
 	fmt.Println("Median (lowest to highest) of interleaved rounds. A ratio is the median of the rounds' ratios.")
 
 	var rows []row
 	for _, s := range chosen {
-		if b.rounds = rounds; s.slow {
+		b.rounds = rounds
+		if s.slow {
 			b.rounds = max(rounds/4, 1)
 		}
 		t.Logf("measuring %s in %d rounds", s.name, b.rounds)
 		rows = append(rows, s.measure(b)...)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	report(table, rows)
+	table.Flush()
+}
+
+func printBesideBaton(table io.Writer, rows []row) {
+	fmt.Fprintln(table, "\n\tbaton\tthe other\tratio (middle half of the rounds)")
+	for _, r := range rows {
+		ours, theirs := r.samples[baton], r.samples[otherBaton]
+		if ours != nil {
+			fmt.Fprintln(table, strings.Join([]string{r.title, summary(ours), summary(theirs), ratioWithSpread(ours, theirs)}, "\t"))
+		}
+	}
+}
+
+func printBesideHAProxy(table io.Writer, rows []row) {
 	fmt.Fprintln(table, "\n\tbaton\tHAProxy\tratio\twith splice-auto\tratio\tdirect")
 	for _, r := range rows {
 		of := r.samples
@@ -120,7 +169,6 @@ func run(t testbed.TB, rounds int, chosen []section) {
 			summary(of[haproxySplicing]), ratio(of[baton], of[haproxySplicing]), summary(of[direct]),
 		}, "\t"))
 	}
-	table.Flush()
 }
 
 func twoCores(t testbed.TB) (first, second []int) {
@@ -158,8 +206,13 @@ func (b *bench) start(who contender, certificate string) proxy {
 	case direct:
 		return proxy{addr: b.redis().Addr}
 	case baton:
-		started := b.startBaton("--tls-cert-file", certificate)
-		return proxy{started.Process, started.Addr}
+		return asProxy(b.startBaton("--tls-cert-file", certificate))
+	case otherBaton:
+		// The testbed starts the binary that this variable names. Contenders start one at a time.
+		const variable = "BATON_BINARY"
+		defer b.setenv(variable, os.Getenv(variable))
+		b.setenv(variable, b.against)
+		return b.start(baton, certificate)
 	case haproxySplicing:
 		options.Backend = []string{"option splice-auto"}
 	}
@@ -167,12 +220,25 @@ func (b *bench) start(who contender, certificate string) proxy {
 		options.Bind = "ssl crt " + certificate
 	}
 	started := testbed.StartHAProxy(b.t, options)
-	return proxy{started.Process, started.Addr}
+	return proxy{Process: started.Process, addr: started.Addr}
+}
+
+func asProxy(started *testbed.Baton) proxy {
+	return proxy{Process: started.Process, addr: started.Addr, baton: started}
+}
+
+func (b *bench) setenv(name, value string) {
+	if err := os.Setenv(name, value); err != nil {
+		b.t.Fatalf("set %s: %v", name, err)
+	}
 }
 
 // compare takes samples of a fresh process of each contender in each round, one
 // for each title. The order is reversed each round, so that drift favours none.
 func (b *bench) compare(order []contender, certificate string, titles []string, sample func(proxy) []float64) []row {
+	if b.against != "" {
+		order = []contender{baton, otherBaton}
+	}
 	rows := newRows(titles...)
 	for range b.rounds {
 		for _, who := range order {
@@ -202,16 +268,35 @@ func record(rows []row, who contender, values ...float64) {
 	}
 }
 
-// ratio is the median of each round's, since a shared machine drifts more between rounds than within one.
-func ratio(ours, theirs []float64) string {
+// ratios gives each round's, in order of size, since a shared machine drifts more
+// between rounds than within one. It is nil if there is nothing to divide by.
+func ratios(ours, theirs []float64) []float64 {
 	if theirs == nil || slices.Min(theirs) <= 0 {
+		return nil
+	}
+	all := make([]float64, len(ours))
+	for i := range all {
+		all[i] = ours[i] / theirs[i]
+	}
+	slices.Sort(all)
+	return all
+}
+
+func ratio(ours, theirs []float64) string {
+	all := ratios(ours, theirs)
+	if all == nil {
 		return "-"
 	}
-	ratios := make([]float64, len(ours))
-	for i := range ratios {
-		ratios[i] = ours[i] / theirs[i]
+	return fmt.Sprintf("%.2f", median(all))
+}
+
+func ratioWithSpread(ours, theirs []float64) string {
+	all := ratios(ours, theirs)
+	if all == nil {
+		return "-"
 	}
-	return fmt.Sprintf("%.2f", median(ratios))
+	quarter := len(all) / 4
+	return fmt.Sprintf("%.2f (%.2f to %.2f)", median(all), all[quarter], all[len(all)-1-quarter])
 }
 
 func median(samples []float64) float64 {
