@@ -6,7 +6,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
-	"github.com/baton/baton/internal/remedy"
+	"github.com/baton/baton/internal/netpoll"
 )
 
 const (
@@ -18,15 +18,9 @@ const (
 	// Keeping a client saves waking another thread.
 	loadSlack = 8
 
-	descriptorRemedy = "raise the open-files limit, or lower --max-connections"
 	// tooManyClients is Redis's own wording, which clients know.
 	tooManyClients = "-ERR max number of clients reached\r\n"
 )
-
-// acceptor is the listeners of a proxy.
-type acceptor struct {
-	listeners []*socket
-}
 
 // accept reports whether more clients may be waiting.
 func (l *loop) accept(listener *socket, batch int) bool {
@@ -35,18 +29,18 @@ func (l *loop) accept(listener *socket, batch int) bool {
 		turns = acceptBurst
 	}
 	for range turns {
-		fd, source, err := unix.Accept4(listener.fd, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+		fd, origin, err := netpoll.Accept(listener.FD)
 		switch {
 		case err == nil:
-			l.welcome(arrival{fd: fd, origin: sourceOf(source)})
+			l.welcome(arrival{fd: fd, origin: origin})
 		case errors.Is(err, unix.EAGAIN):
 			return false
 		case errors.Is(err, unix.ECONNABORTED) || errors.Is(err, unix.EINTR):
 		default:
 			// The listener stays readable, so it is left alone until the next sweep.
-			_ = l.poller.watch(listener, 0)
+			_ = l.poller.Watch(listener, netpoll.Interest{})
 			l.counters.acceptFailures.Add(1)
-			l.proxy.complain("cannot accept clients", err.Error(), descriptorRemedy)
+			l.proxy.complain("cannot accept clients", err.Error(), l.config.Remedies.OpenFiles)
 			return false
 		}
 	}
@@ -55,15 +49,15 @@ func (l *loop) accept(listener *socket, batch int) bool {
 
 func (l *loop) welcome(a arrival) {
 	if !l.proxy.enter() {
-		send(a.fd, []byte(tooManyClients))
-		closeCleanly(a.fd, l.pool.buffer[:])
+		netpoll.Send(a.fd, []byte(tooManyClients))
+		netpoll.CloseCleanly(a.fd, l.pool.Scratch())
 		l.counters.rejected.Add(1)
-		l.proxy.complain("clients are turned away", "the connection limit is reached", remedy.Full, zap.Int64("limit", l.config.Limit.max))
+		l.proxy.complain("clients are turned away", "the connection limit is reached", l.config.Remedies.Limit, zap.Int64("limit", l.config.Limit.max))
 		return
 	}
 	l.counters.accepted.Add(1)
 	if l.config.TLS != nil {
-		l.proxy.tunnels.running.Go(func() { l.proxy.terminate(a) })
+		l.proxy.terminate(a)
 		return
 	}
 	owner := l.proxy.emptiestLoop()
@@ -77,15 +71,15 @@ func (l *loop) welcome(a arrival) {
 }
 
 func (l *loop) tendListeners() {
-	if !l.draining {
-		for _, listener := range l.acceptor.listeners {
-			_ = l.poller.watch(listener, readable) // changing a watch allocates nothing, and cannot fail
+	if !l.given.Draining {
+		for _, listener := range l.listeners {
+			_ = l.poller.Watch(listener, netpoll.Interest{Read: true}) // changing a watch allocates nothing, and cannot fail
 		}
 		return
 	}
 	// Clients in the backlog believe themselves connected, and closing would reset them.
 	const maxBursts = 4096 / acceptBurst
-	for _, listener := range l.acceptor.listeners {
+	for _, listener := range l.listeners {
 		for bursts := 0; bursts < maxBursts && l.accept(listener, busyBatch); {
 			bursts++
 		}
@@ -94,11 +88,9 @@ func (l *loop) tendListeners() {
 }
 
 func (l *loop) closeListeners() {
-	for _, listener := range l.acceptor.listeners {
-		fd := listener.fd
-		l.poller.forget(listener)
-		_ = unix.Close(fd)
+	for _, listener := range l.listeners {
+		netpoll.Close(l.poller.Forget(listener))
 	}
-	l.acceptor.listeners = nil
-	l.proxy.deaf.Store(true)
+	l.listeners = nil
+	l.proxy.advance(listenersClosed)
 }

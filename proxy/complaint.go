@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"maps"
 	"sync"
 	"time"
@@ -13,6 +14,25 @@ const (
 	// maxCauses bounds the lines of one interval, since a cause can hold text of a client's choosing.
 	maxCauses = 32
 )
+
+// Remedies is the advice that the log gives where it depends on how the program is
+// set up. An empty one gets advice in general terms.
+type Remedies struct {
+	// Limit is for clients that are rejected at Config.Limit.
+	Limit string
+	// OpenFiles is for a process that has run out of descriptors.
+	OpenFiles string
+	// ServerTLS is for a failure of TLS to a server.
+	ServerTLS string
+}
+
+func (r Remedies) withDefaults() Remedies {
+	return Remedies{
+		Limit:     cmp.Or(r.Limit, "raise the connection limit, or look for a client that leaks connections"),
+		OpenFiles: cmp.Or(r.OpenFiles, "raise the open-files limit, or lower the connection limit"),
+		ServerTLS: cmp.Or(r.ServerTLS, "check the server's certificate, and the CA, server name and client certificate in use"),
+	}
+}
 
 // complaints keeps a failure that many clients meet to one log line a minute.
 type complaints struct {

@@ -5,129 +5,163 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/baton/baton/internal/netpoll"
 	"github.com/baton/baton/internal/resp"
+	"github.com/baton/baton/internal/session"
+	"github.com/baton/baton/internal/tlstunnel"
 )
 
-// conn is a client and its link. Only its loop touches it.
+// socket has no owner if it is a listener.
+type socket = netpoll.Socket[conn]
+
+// leg is one side of a connection.
+type leg struct {
+	socket
+	// tunnel is what is behind the socket, if it is one end of a pair.
+	tunnel *tlstunnel.Tunnel
+}
+
+// conn is a client and its link. Only its loop touches it. The session decides
+// its fate; the other fields only serve the I/O.
 type conn struct {
-	state
-	client, server socket
-	parked         [2]parked
-	replay         *replay
+	session.Session
+	client, server leg
+	parked         [2]netpoll.Parked // by direction
 	tally          *tally
 	origin         netip.Addr
 	// index is its place in the loop's list.
 	index int
-	// active says that bytes moved since the last sweep.
-	active bool
 	// bulky says that the last piece was large, which is all that a pinned connection can go by.
-	bulky            [2]bool
+	bulky [2]bool
+	// inUrgent and inIdle say which of the linker's queues it is in.
 	inUrgent, inIdle bool
 }
 
-func (c *conn) source(d direction) int {
-	if d == toServer {
-		return c.client.fd
+func (c *conn) source(d session.Direction) int {
+	if d == session.ToServer {
+		return c.client.FD
 	}
-	return c.server.fd
+	return c.server.FD
 }
 
-func (c *conn) destination(d direction) int { return c.source(1 - d) }
+func (c *conn) destination(d session.Direction) int { return c.source(1 - d) }
 
 func (l *loop) adopt(a arrival) {
 	c := &conn{origin: a.origin, index: len(l.conns)}
-	c.client, c.server = socket{conn: c, fd: a.fd, tunnel: a.tunnel}, socket{conn: c, fd: -1}
-	c.quietSince = time.Now()
+	c.client = leg{socket: socket{Owner: c, FD: a.fd}, tunnel: a.tunnel}
+	c.server = leg{socket: socket{Owner: c, FD: -1}}
 	l.conns = append(l.conns, c)
-	c.tunnelled = l.config.ServerTLS != nil
-	if c.undecided = c.tunnelled && l.config.TLS == nil; !c.undecided {
-		l.dialPromptly(c)
-	}
+	l.carryOut(c, c.Start(l.config.transport(), &l.given, time.Now()))
 	l.settle(c)
-}
-
-// dialPromptly spares a new client the queue, whose pace is for a crowd that moves at once.
-func (l *loop) dialPromptly(c *conn) {
-	if l.route.open() {
-		c.prompt = true
-		l.dial(c)
-	}
 }
 
 // settle does what the connection's state calls for, and watches its sockets accordingly.
 func (l *loop) settle(c *conn) {
-	if c.active {
-		c.quietSince = l.now.Add(sweepInterval) // l.now may be that far behind
-		c.active = false
-	}
-	switch c.next(&l.conditions) {
-	case stay:
-	case enqueue:
-		l.linker.add(c)
-	case unlink:
-		l.unlink(c)
-		l.settle(c)
-	case redial:
-		l.dialFailed(c, os.ErrDeadlineExceeded)
-		l.settle(c)
-	case refuse:
-		l.refuse(c)
-	case drop:
-		l.counters.dropped.Add(1)
-		l.hangUp(c)
-	case hangUp:
-		l.hangUp(c)
-	case retire:
-		if n, _ := receive(c.client.fd, l.pool.buffer[:1], unix.MSG_PEEK); n == 0 {
-			l.close(c)
+	// One phase may lead straight to another: a client that loses its link asks for the next.
+	for {
+		before := c.Phase()
+		l.carryOut(c, c.Next(&l.given))
+		if c.Phase() == before {
+			break
 		}
 	}
-	if c.phase == closed {
+	if c.Phase() == session.Closed {
 		return
 	}
-	gate := l.route.Gate
-	if l.poller.watch(&c.client, c.clientInterest(gate)) != nil || l.poller.watch(&c.server, c.serverInterest(gate)) != nil {
+	if l.poller.Watch(&c.client.socket, netpoll.Interest(c.ClientInterest(&l.given))) != nil ||
+		l.poller.Watch(&c.server.socket, netpoll.Interest(c.ServerInterest(&l.given))) != nil {
 		l.counters.dropped.Add(1)
 		l.proxy.complain("a client was closed", "the kernel is out of memory or of epoll watches", "raise fs.epoll.max_user_watches, or the memory limit")
-		l.close(c)
+		l.close(c, session.CloseGone)
 	}
 }
 
-func (l *loop) refuse(c *conn) {
+// carryOut does what the session has decided.
+func (l *loop) carryOut(c *conn, action session.Action) {
+	switch action {
+	case session.Stay:
+	case session.Sniff:
+		l.sniff(c)
+	case session.Relay:
+		l.relay(c, session.ToServer)
+	case session.Hold:
+		c.Held(time.Now())
+	case session.Dial:
+		l.dial(c)
+	case session.Queue:
+		l.linker.add(c)
+	case session.Link:
+		l.link(c)
+	case session.Unlink:
+		l.closeLink(c)
+		c.Unlinked()
+	case session.TimeOutDial:
+		l.dialFailed(c, os.ErrDeadlineExceeded)
+	case session.PassEOF:
+		netpoll.CloseWrite(c.server.FD)
+	case session.DiscardRequests:
+		l.pool.Release(&c.parked[session.ToServer])
+	case session.Close, session.CloseGone:
+		l.close(c, action)
+	case session.CloseIfSilent:
+		if n, _ := netpoll.Peek(c.client.FD, l.pool.Scratch()[:1]); n == 0 {
+			l.close(c, action)
+		}
+	case session.CloseAbandoned:
+		l.counters.abandoned.Add(1)
+		l.close(c, action)
+	case session.CloseRefused:
+		l.sendRefusal(c)
+		l.counters.refused.Add(1)
+		l.close(c, action)
+	case session.CloseDropped:
+		l.counters.dropped.Add(1)
+		l.close(c, action)
+	case session.CloseReplayFailed:
+		l.counters.dropped.Add(1)
+		l.counters.replayFailures.Add(1)
+		l.proxy.complain("a client was closed", "the new server refused its AUTH, SELECT or another setting", "give every node the same users, passwords and databases")
+		l.close(c, action)
+	}
+}
+
+func (l *loop) sendRefusal(c *conn) {
 	reason := l.route.Refusal
 	if reason == "" {
 		reason = l.linker.lastFailure.Error()
 	}
-	if !c.blocked[toClient] {
-		send(c.client.fd, resp.Error("MASTERDOWN "+reason))
+	if !c.Parked(session.ToClient) {
+		netpoll.Send(c.client.FD, resp.Error("MASTERDOWN "+reason))
 	}
-	l.counters.refused.Add(1)
-	l.hangUp(c)
 }
 
-// hangUp closes a connection whose client may still be reading.
-func (l *loop) hangUp(c *conn) { closeCleanly(l.remove(c), l.pool.buffer[:]) }
-
-// close closes a connection whose client has gone, or has sent nothing.
-func (l *loop) close(c *conn) { _ = unix.Close(l.remove(c)) }
-
-// remove frees all but the client's descriptor, which it returns.
-func (l *loop) remove(c *conn) int {
-	l.unlink(c)
-	l.pool.release(&c.parked[toClient])
-	fd := c.client.fd
-	if c.client.tunnel == nil {
-		defer l.proxy.leave() // a tunnel leaves when it ends
-	}
-	l.poller.forget(&c.client)
-	c.phase = closed
+// close frees everything that the connection has.
+func (l *loop) close(c *conn, why session.Action) {
+	l.closeLink(c)
+	l.pool.Release(&c.parked[session.ToClient])
+	c.Closed()
 
 	last := len(l.conns) - 1
 	l.conns[c.index] = l.conns[last]
 	l.conns[c.index].index = c.index
 	l.conns[last], l.conns = nil, l.conns[:last]
 	l.load.Add(-1)
-	return fd
+
+	// Before the client can see the close, so that its place is free if it comes straight back.
+	if c.client.tunnel == nil {
+		l.proxy.leave() // a tunnel leaves when it ends
+	}
+	fd := l.forget(&c.client)
+	if why.MayLeaveRequests() {
+		netpoll.CloseCleanly(fd, l.pool.Scratch())
+	} else {
+		netpoll.Close(fd)
+	}
+}
+
+// forget empties a leg, and returns its descriptor for the caller to close.
+func (l *loop) forget(side *leg) int {
+	side.tunnel.Release()
+	side.tunnel = nil
+	return l.poller.Forget(&side.socket)
 }

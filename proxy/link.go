@@ -9,6 +9,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"github.com/baton/baton/internal/netpoll"
+	"github.com/baton/baton/internal/session"
 	"github.com/baton/baton/internal/tlsfault"
 )
 
@@ -44,7 +46,7 @@ func (q *linker) queued() bool { return len(q.urgent)+len(q.idle) > 0 }
 
 func (q *linker) add(c *conn) {
 	switch {
-	case c.waiting && !c.inUrgent:
+	case c.RequestHeld() && !c.inUrgent:
 		q.urgent, c.inUrgent = append(q.urgent, c), true
 	case !c.inUrgent && !c.inIdle:
 		q.idle, c.inIdle = append(q.idle, c), true
@@ -68,12 +70,13 @@ func (q *linker) take() *conn {
 
 func (l *loop) dialQueued() {
 	q := &l.linker
-	if l.now = time.Now(); l.now.Before(q.notBefore) {
+	l.given.Now = time.Now()
+	if l.given.Now.Before(q.notBefore) {
 		return
 	}
-	q.notBefore = l.now.Add(dialInterval)
+	q.notBefore = l.given.Now.Add(dialInterval)
 	for room := q.burst - q.underWay; room > 0 && q.queued(); {
-		if c := q.take(); c.next(&l.conditions) == enqueue {
+		if c := q.take(); c.Next(&l.given) == session.Queue {
 			l.dial(c)
 			l.settle(c)
 			room--
@@ -87,78 +90,62 @@ func (l *loop) dial(c *conn) {
 	if l.config.Sticky {
 		target = l.route.bySource(c.origin)
 	}
-	c.phase, c.dialID, c.dialedAt = dialing, target.ID, time.Now()
+	c.Dialing(target.ID, time.Now())
 	c.tally = l.proxy.tallies.of(target.Label)
 	c.tally.dials.Add(1)
 	l.linker.underWay++
 	var err error
-	if c.tunnelled {
-		err = l.proxy.originate(&c.server, *target)
+	if c.Tunnelled() {
+		c.server.FD, c.server.tunnel, err = l.proxy.originate(*target)
 	} else {
-		c.server.fd, err = connect(target.Addr)
+		c.server.FD, err = netpoll.Connect(target.Addr)
 	}
 	if err != nil {
 		l.dialFailed(c, err)
 	}
 }
 
-func (l *loop) dialed(c *conn, events uint32) {
+func (l *loop) dialed(c *conn, ready netpoll.Ready) {
 	var err error
-	if c.tunnelled {
-		err = l.tunnelError(&c.server)
-	} else if events&failure != 0 {
-		err = connectError(c.server.fd)
+	if c.Tunnelled() {
+		err = c.server.tunnel.Outcome(c.server.FD)
+	} else if ready.Failed() {
+		err = netpoll.ConnectError(c.server.FD)
 	}
 	if err != nil {
 		l.dialFailed(c, err)
 		return
 	}
-	var requests []byte
-	if c.settings != nil {
-		requests, c.replay = c.settings.replay()
+	requests, action := c.Connected()
+	if len(requests) > 0 {
+		n, errno := netpoll.Send(c.server.FD, requests)
+		if errno != 0 {
+			l.dialFailed(c, errno)
+			return
+		}
+		action = c.ReplaySent(n == len(requests))
 	}
-	if len(requests) == 0 {
-		l.linked(c)
-		return
-	}
-	c.phase = replaying
-	// A new socket's buffer takes all but absurd settings in one piece.
-	if n, errno := send(c.server.fd, requests); errno != 0 {
-		l.dialFailed(c, errno)
-	} else if n < len(requests) {
-		l.replayFailed(c)
-	}
+	l.carryOut(c, action)
 }
 
-func (l *loop) swallowReplay(c *conn) {
-	buffer := l.pool.readBuffer()
-	n, errno := receive(c.server.fd, buffer, 0)
+func (l *loop) readReplay(c *conn) {
+	buffer := l.pool.ReadBuffer()
+	n, errno := netpoll.Receive(c.server.FD, buffer)
 	switch {
-	case tryLater(errno):
+	case netpoll.TryLater(errno):
 	case errno != 0:
 		l.dialFailed(c, errno)
 	case n == 0:
 		l.dialFailed(c, io.EOF)
-	case !c.replay.swallow(buffer[:n]):
-		l.replayFailed(c)
-	case c.replay.owed == 0:
-		l.linked(c)
+	default:
+		l.carryOut(c, c.Replayed(buffer[:n]))
 	}
 }
 
-func (l *loop) replayFailed(c *conn) {
-	l.counters.dropped.Add(1)
-	l.counters.replayFailures.Add(1)
-	l.proxy.complain("a client was closed", "the new server refused its AUTH, SELECT or another setting", "give every node the same users, passwords and databases")
-	l.hangUp(c)
-}
-
-func (l *loop) linked(c *conn) {
-	// A change of route unlinks at once, so the target is still there.
-	if c.link(l.route.find(c.dialID), time.Now()) {
+func (l *loop) link(c *conn) {
+	if c.Linked(&l.given, time.Now()) {
 		l.counters.moved.Add(1)
 	}
-	c.replay, c.active = nil, true
 	c.tally.links.Add(1)
 	c.tally.open.add(1)
 	q := &l.linker
@@ -169,10 +156,9 @@ func (l *loop) linked(c *conn) {
 	q.failingSince, q.complained = time.Time{}, false
 }
 
-// dialFailed keeps the client, since nothing of its own was sent.
 func (l *loop) dialFailed(c *conn, err error) {
 	q, now := &l.linker, time.Now()
-	q.lastFailure = fmt.Errorf("cannot connect to %s: %w", l.route.find(c.dialID).Addr, err)
+	q.lastFailure = fmt.Errorf("cannot connect to %s: %w", l.route.find(c.DialID()).Addr, err)
 	q.notBefore = now.Add(dialBackoff)
 	if q.failingSince.IsZero() {
 		q.failingSince = now
@@ -181,30 +167,28 @@ func (l *loop) dialFailed(c *conn, err error) {
 		q.complained = true
 		remedy := "check the network between baton and Redis"
 		if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
-			remedy = descriptorRemedy
+			remedy = l.config.Remedies.OpenFiles
 		} else if tlsfault.Explain(err) != "" {
-			remedy = tlsRemedy
+			remedy = l.config.Remedies.ServerTLS
 		}
 		l.config.Log.Warn("clients wait for a connection to the server", zap.Error(q.lastFailure), zap.String("remedy", remedy))
 	}
 	c.tally.dialFailures.Add(1)
-	l.unlink(c)
-	c.dialFailed = true
+	l.closeLink(c)
+	c.DialFailed()
 	l.recheck()
 }
 
-// unlink closes the link to the server, and keeps the client and any reply parked for it.
-func (l *loop) unlink(c *conn) {
-	switch c.phase {
-	case dialing, replaying:
+// closeLink keeps the client, and any reply parked for it. The caller tells the session.
+func (l *loop) closeLink(c *conn) {
+	switch phase := c.Phase(); {
+	case phase.Linking():
 		l.linker.underWay--
-	case linked:
+	case phase == session.Linked:
 		c.tally.open.add(-1)
 	}
-	if fd := c.server.fd; fd >= 0 {
-		l.poller.forget(&c.server)
-		_ = unix.Close(fd)
+	if c.server.FD >= 0 {
+		netpoll.Close(l.forget(&c.server))
 	}
-	l.pool.release(&c.parked[toServer])
-	c.phase, c.prompt, c.replay, c.blocked[toServer] = unlinked, false, nil, false
+	l.pool.Release(&c.parked[session.ToServer])
 }

@@ -7,18 +7,20 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/baton/baton/internal/netpoll"
+	"github.com/baton/baton/internal/session"
+	"github.com/baton/baton/internal/tlstunnel"
 )
 
 // sweepInterval is the precision of every timeout. The proxy's ticker wakes the
 // loops for it, which spares them a look at the clock on each request.
-const sweepInterval = 250 * time.Millisecond
+const sweepInterval = session.Tick
 
 // arrival is an accepted client on its way to a loop.
 type arrival struct {
 	fd     int
 	origin netip.Addr
-	tunnel *tunnel
+	tunnel *tlstunnel.Tunnel
 }
 
 // loop owns a share of the connections.
@@ -27,16 +29,17 @@ type loop struct {
 	config *Config
 
 	// These belong to the loop's goroutine.
-	conditions
-	poller   poller
-	pool     pool
-	linker   linker
-	acceptor *acceptor // on the first loop only
-	conns    []*conn
-	steering *steering
-	sweptAt  time.Time
-	// doubting says that some connection waits for a check of its server.
-	doubting bool
+	route *numberedRoute
+	// given is what the sessions decide by: route as they see it, and the time.
+	given     session.Conditions
+	poller    netpoll.Poller[conn]
+	pool      netpoll.Pool
+	linker    linker
+	listeners []*socket // on the first loop only
+	conns     []*conn
+	sweptAt   time.Time
+	// awaitsCheck says that some connection waits for a check of its server.
+	awaitsCheck bool
 
 	counters counters
 	load     atomic.Int64
@@ -52,13 +55,13 @@ type loop struct {
 
 func (l *loop) run() error {
 	defer l.shutDown()
-	l.poller.mayKeepProcessor = runtime.GOMAXPROCS(0) > l.config.Loops
+	l.poller.MayKeepProcessor = runtime.GOMAXPROCS(0) > l.config.Loops
 	for {
-		timeout := -1
+		timeout := netpoll.Forever
 		if l.linker.queued() {
-			timeout = int(dialInterval.Milliseconds())
+			timeout = dialInterval
 		}
-		events, err := l.poller.wait(timeout)
+		batch, err := l.poller.Wait(timeout)
 		if err != nil {
 			return err
 		}
@@ -66,47 +69,49 @@ func (l *loop) run() error {
 		if l.nudged.Load() && !l.attend() {
 			return nil
 		}
-		for i := range events {
-			l.dispatch(&events[i], len(events))
+		for i := range batch {
+			l.dispatch(i, batch)
 		}
 		if l.linker.queued() {
 			l.dialQueued()
 		}
-		if generation := l.steering.generation; l.settled.Load() != generation && !l.linker.queued() && l.linker.underWay == 0 {
+		if generation := l.route.generation; l.settled.Load() != generation && !l.linker.queued() && l.linker.underWay == 0 {
 			l.settled.Store(generation)
 		}
 	}
 }
 
-func (l *loop) dispatch(event *unix.EpollEvent, batch int) {
-	s := l.poller.socketOf(event)
+func (l *loop) dispatch(event, batch int) {
+	s, ready := l.poller.Event(event)
 	switch {
 	case s == nil:
 		return
-	case s.conn == nil:
+	case s.Owner == nil:
 		l.accept(s, batch)
 		return
-	case s == &s.conn.client:
-		l.clientEvent(s.conn, event.Events)
+	case s == &s.Owner.client.socket:
+		l.clientEvent(s.Owner, ready)
 	default:
-		l.serverEvent(s.conn, event.Events)
+		l.serverEvent(s.Owner, ready)
 	}
-	l.settle(s.conn)
+	l.settle(s.Owner)
 }
 
 // attend takes in what other goroutines have changed, and reports whether to go on.
 func (l *loop) attend() bool {
 	l.nudged.Store(false)
-	if l.proxy.stopping.Load() {
+	if l.proxy.reached(stopping) {
 		return false
 	}
-	l.now = time.Now()
-	steering, draining := l.proxy.steering.Load(), l.proxy.draining.Load()
-	changed := steering.generation != l.steering.generation || draining != l.draining
-	checked := steering != l.steering
-	l.steering, l.route, l.draining = steering, &steering.route, draining
+	now := time.Now()
+	route, drain := l.proxy.route.Load(), l.proxy.reached(draining)
+	changed := route.generation != l.route.generation || drain != l.given.Draining
+	checked := route != l.route
+	l.route = route
+	l.given.Route, l.given.Draining, l.given.Now = route.sessions, drain, now
 	// Half an interval, so that a tick that comes a little early is not missed.
-	if due := l.now.Sub(l.sweptAt) >= sweepInterval/2; changed || due || checked && l.doubting {
+	due := now.Sub(l.sweptAt) >= sweepInterval/2
+	if changed || due || checked && l.awaitsCheck {
 		l.sweep()
 	}
 
@@ -122,34 +127,35 @@ func (l *loop) attend() bool {
 
 func (l *loop) sweep() {
 	var pinned, held int64
-	l.doubting = false
+	l.awaitsCheck = false
 	// Backwards, because closing a connection puts the last one in its place.
 	for i := len(l.conns) - 1; i >= 0; i-- {
 		c := l.conns[i]
-		if l.settle(c); c.phase == closed {
+		l.settle(c)
+		if c.Phase() == session.Closed {
 			continue
 		}
-		c.trim()
-		l.doubting = l.doubting || !c.lostAt.IsZero()
-		if c.pinned {
+		c.Trim()
+		l.awaitsCheck = l.awaitsCheck || c.AwaitsCheck()
+		if c.Pinned() {
 			pinned++
 		}
-		if c.waiting || c.phase == unlinked && c.serverID == "" && !c.undecided {
+		if c.Waiting() {
 			held++
 		}
 	}
 	l.counters.pinned.Store(pinned)
 	l.counters.held.Store(held)
-	l.pool.trim()
-	l.sweptAt = l.now
-	if l.acceptor != nil {
+	l.pool.Trim()
+	l.sweptAt = l.given.Now
+	if len(l.listeners) > 0 {
 		l.tendListeners()
 	}
 }
 
 // recheck asks for the servers to be checked now, because one of them did something unexpected.
 func (l *loop) recheck() {
-	l.doubting = true
+	l.awaitsCheck = true
 	l.config.Recheck()
 }
 
@@ -158,7 +164,7 @@ func (l *loop) nudge() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.stopped && !l.nudged.Swap(true) {
-		l.poller.wake()
+		l.poller.Wake()
 	}
 }
 
@@ -171,14 +177,15 @@ func (l *loop) deliver(a arrival) {
 	}
 	l.mu.Unlock()
 	if stopped {
-		l.discard(a)
+		l.closeArrival(a)
 	}
 	l.nudge()
 }
 
-func (l *loop) discard(a arrival) {
-	_ = unix.Close(a.fd)
-	if a.tunnel.release(); a.tunnel == nil {
+func (l *loop) closeArrival(a arrival) {
+	netpoll.Close(a.fd)
+	a.tunnel.Release()
+	if a.tunnel == nil {
 		l.proxy.leave()
 	}
 }
@@ -188,14 +195,14 @@ func (l *loop) shutDown() {
 	l.stopped = true
 	l.mu.Unlock()
 	for _, a := range l.inbox {
-		l.discard(a)
+		l.closeArrival(a)
 	}
 	for len(l.conns) > 0 {
-		l.hangUp(l.conns[0])
+		l.close(l.conns[0], session.Close)
 	}
-	if l.acceptor != nil {
+	if len(l.listeners) > 0 {
 		l.closeListeners()
 	}
-	l.pool.dropSpares()
-	l.poller.close()
+	l.pool.FreeSpares()
+	l.poller.Close()
 }

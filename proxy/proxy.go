@@ -17,12 +17,20 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/baton/baton/internal/netpoll"
+	"github.com/baton/baton/internal/session"
+	"github.com/baton/baton/internal/tlstunnel"
 )
 
-// Config describes one port. Only Listen is required.
+// Config describes one port. Only Listen or Listeners is required.
 type Config struct {
 	// Listen is the host:port addresses to accept clients on.
 	Listen []string
+	// Listeners are accepted on as well. Each must be a *net.TCPListener, since the
+	// proxy works on its socket. New takes the sockets over and closes these values,
+	// also if it fails.
+	Listeners []net.Listener
 	// Limit bounds the clients, and may be shared among proxies. Nil means 10,000.
 	Limit *Limit
 	// Loops is the number of event loops. Zero means one. A busy loop keeps one of
@@ -46,14 +54,29 @@ type Config struct {
 	ServerTLS func(host string) *tls.Config
 	// Recheck asks for a new Target.CheckedAt soon. It must not block.
 	Recheck func()
-	Log     *zap.Logger
+	// Log, if set, is told of clients that could not be served, with the cause and a remedy.
+	Log      *zap.Logger
+	Remedies Remedies
 }
 
-// steering is a route with a number that changes whenever connections must be looked at.
-type steering struct {
-	route      Route
+// numberedRoute is a route with a number that changes whenever connections must be looked at.
+type numberedRoute struct {
+	Route
+	sessions   session.Route
 	generation uint64
 }
+
+// stage is how far a proxy is on its way to the end. It never goes back.
+type stage int32
+
+const (
+	// draining closes connections as they come to rest. Before it, the proxy just serves.
+	draining stage = iota + 1
+	// listenersClosed is draining, with no client still to come.
+	listenersClosed
+	// stopping closes whatever is left.
+	stopping
+)
 
 // Proxy is one port and its connections.
 type Proxy struct {
@@ -61,34 +84,40 @@ type Proxy struct {
 	addrs      []net.Addr
 	loops      []*loop
 	tallies    tallies
-	tunnels    tunnels
+	tunnels    *tlstunnel.Group
 	complaints complaints
 
-	steering          atomic.Pointer[steering]
+	route             atomic.Pointer[numberedRoute]
 	open              gauge
 	handshakeFailures atomic.Uint64
-	// draining, deaf (the listeners are closed) and stopping are each final.
-	draining, deaf, stopping atomic.Bool
+	stage             atomic.Int32
 }
 
 // New binds the port. Clients wait until Run is called and a route is set.
 // Run must be called, and frees everything.
 func New(config Config) (*Proxy, error) {
-	if len(config.Listen) == 0 {
+	if len(config.Listen)+len(config.Listeners) == 0 {
 		return nil, errors.New("no address to listen on")
 	}
 	config.Limit = cmp.Or(config.Limit, NewLimit(10000))
 	config.Log = cmp.Or(config.Log, zap.NewNop())
+	config.Remedies = config.Remedies.withDefaults()
 	config.Loops = max(config.Loops, 1)
 	if config.Recheck == nil {
 		config.Recheck = func() {}
 	}
-	p := &Proxy{config: config}
-	p.steering.Store(&steering{})
-	p.tunnels.turns = make(chan struct{}, max(config.Loops/2, 1))
+	p := &Proxy{config: config, tunnels: tlstunnel.NewGroup(max(config.Loops/2, 1))}
+	p.route.Store(&numberedRoute{})
 	p.complaints.saidAt = map[string]time.Time{}
-	p.tunnels.buffers.New = func() any { return new([busyCopy]byte) }
-	if err := p.openLoops(); err != nil {
+	err := p.openLoops()
+	if err == nil {
+		err = p.openListeners()
+	}
+	if err != nil {
+		for _, listener := range config.Listeners {
+			_ = listener.Close()
+		}
+		p.tunnels.Close()
 		for _, l := range p.loops {
 			l.shutDown()
 		}
@@ -98,58 +127,72 @@ func New(config Config) (*Proxy, error) {
 }
 
 func (p *Proxy) openLoops() error {
-	config, first := &p.config, p.steering.Load()
+	config := &p.config
 	for i := range config.Loops {
-		l := &loop{proxy: p, config: config, steering: first}
-		l.conditions = conditions{
-			route:          &first.route,
-			now:            time.Now(),
-			connectTimeout: cmp.Or(config.ConnectTimeout, 4*time.Second),
-			holdTimeout:    cmp.Or(config.HoldTimeout, 30*time.Second),
-			idleTimeout:    config.IdleTimeout,
+		l := &loop{proxy: p, config: config, route: p.route.Load()}
+		l.given = session.Conditions{
+			Now:            time.Now(),
+			ConnectTimeout: cmp.Or(config.ConnectTimeout, 4*time.Second),
+			HoldTimeout:    cmp.Or(config.HoldTimeout, 30*time.Second),
+			IdleTimeout:    config.IdleTimeout,
 		}
-		l.pool = pool{buffer: new([bufferSize]byte), maxPipes: (config.Pipes + config.Loops - 1 - i) / config.Loops}
+		l.pool = netpoll.NewPool((config.Pipes + config.Loops - 1 - i) / config.Loops)
 		l.linker.burst = max(dialBurst/config.Loops, 1)
-		if err := l.poller.open(); err != nil {
+		if err := l.poller.Open(); err != nil {
 			return err
 		}
 		p.loops = append(p.loops, l)
 	}
-	l := p.loops[0]
-	l.acceptor = new(acceptor)
-	for _, address := range config.Listen {
-		fd, bound, err := listen(address)
+	return nil
+}
+
+func (p *Proxy) openListeners() error {
+	for _, address := range p.config.Listen {
+		listener, err := netpoll.Listen(address)
 		if err != nil {
 			return err
 		}
-		listener := &socket{fd: fd}
-		l.acceptor.listeners = append(l.acceptor.listeners, listener)
-		p.addrs = append(p.addrs, bound)
-		if err := l.poller.watch(listener, readable); err != nil {
+		if err := p.takeOver(listener); err != nil {
+			return err
+		}
+	}
+	for _, listener := range p.config.Listeners {
+		if err := p.takeOver(listener); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Addrs returns the bound addresses, in the order of Config.Listen.
+func (p *Proxy) takeOver(listener net.Listener) error {
+	fd, err := netpoll.TakeOver(listener)
+	if err != nil {
+		return err
+	}
+	first, s := p.loops[0], &socket{FD: fd}
+	first.listeners = append(first.listeners, s)
+	p.addrs = append(p.addrs, listener.Addr())
+	return first.poller.Watch(s, netpoll.Interest{Read: true})
+}
+
+// Addrs returns the bound addresses, in the order of Config.Listen and then Config.Listeners.
 func (p *Proxy) Addrs() []net.Addr { return p.addrs }
 
-// SetRoute steers the connections from now on. Calls must not overlap, and the
-// route's targets must not be changed afterwards.
+// SetRoute says where the connections go from now on. Calls must not overlap, and
+// the route's targets must not be changed afterwards.
 func (p *Proxy) SetRoute(route Route) {
-	last := p.steering.Load()
-	next := &steering{route: route, generation: last.generation}
-	if !route.steersLike(&last.route) {
+	last := p.route.Load()
+	next := &numberedRoute{Route: route, sessions: route.forSessions(), generation: last.generation}
+	if !route.sameWay(&last.Route) {
 		next.generation++
 	}
-	p.steering.Store(next)
+	p.route.Store(next)
 	p.nudge()
 }
 
 // Drain stops accepting, and closes connections as they come to rest. Run returns when none is left.
 func (p *Proxy) Drain() {
-	p.draining.Store(true)
+	p.advance(draining)
 	p.nudge()
 }
 
@@ -157,31 +200,43 @@ func (p *Proxy) Drain() {
 func (p *Proxy) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	p.tunnels.ctx = ctx
+	// Tunnels end with ctx, without waiting for the loops.
+	defer context.AfterFunc(ctx, p.tunnels.Cancel)()
 	var running sync.WaitGroup
 	failures := make([]error, len(p.loops))
 	for i, l := range p.loops {
 		running.Go(func() {
-			if failures[i] = l.run(); failures[i] != nil {
+			failures[i] = l.run()
+			if failures[i] != nil {
 				cancel()
 			}
 		})
 	}
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()
-	for ctx.Err() == nil && (!p.deaf.Load() || p.open.now.Load() > 0) {
+	for ctx.Err() == nil && (!p.reached(listenersClosed) || p.open.now.Load() > 0) {
 		select {
 		case <-ticker.C:
 			p.nudge()
 		case <-ctx.Done():
 		}
 	}
-	p.stopping.Store(true)
+	p.advance(stopping)
 	p.nudge()
 	running.Wait()
-	cancel()
-	p.tunnels.running.Wait()
+	p.tunnels.Close()
 	return errors.Join(failures...)
+}
+
+func (p *Proxy) reached(s stage) bool { return stage(p.stage.Load()) >= s }
+
+func (p *Proxy) advance(to stage) {
+	for {
+		from := p.stage.Load()
+		if stage(from) >= to || p.stage.CompareAndSwap(from, int32(to)) {
+			return
+		}
+	}
 }
 
 func (p *Proxy) nudge() {

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/baton/baton/internal/session"
 )
 
 // Gate says what may pass between clients and the servers they are linked to. Each
@@ -58,10 +60,17 @@ func (r *Route) find(id string) *Target {
 	return nil
 }
 
-func (r *Route) open() bool { return r.Gate == Open && len(r.Targets) > 0 }
+// forSessions returns the part of the route that decides what becomes of a connection.
+func (r *Route) forSessions() session.Route {
+	servers := make([]session.Server, len(r.Targets))
+	for i, t := range r.Targets {
+		servers[i] = session.Server{ID: t.ID, Inherits: t.Inherits, CheckedAt: t.CheckedAt}
+	}
+	return session.Route{Servers: servers, Gate: session.Gate(r.Gate), Refusing: r.Refusal != ""}
+}
 
-// steersLike reports whether both routes send every connection the same way.
-func (r *Route) steersLike(other *Route) bool {
+// sameWay reports whether both routes send every connection the same way.
+func (r *Route) sameWay(other *Route) bool {
 	return r.Gate == other.Gate && r.Refusal == other.Refusal &&
 		slices.EqualFunc(r.Targets, other.Targets, func(a, b Target) bool { return a.ID == b.ID })
 }

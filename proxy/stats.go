@@ -3,6 +3,8 @@ package proxy
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/baton/baton/internal/session"
 )
 
 // Stats is a proxy's gauges and its counts since it started.
@@ -92,13 +94,13 @@ func (t *tallies) stats() map[string]ServerStats {
 		all[label] = ServerStats{
 			Open: s.open.now.Load(), Peak: s.open.peak.Load(),
 			Dials: s.dials.Load(), DialFailures: s.dialFailures.Load(), Links: s.links.Load(),
-			RequestBytes: s.bytes[toServer].Load(), ReplyBytes: s.bytes[toClient].Load(),
+			RequestBytes: s.bytes[session.ToServer].Load(), ReplyBytes: s.bytes[session.ToClient].Load(),
 		}
 	}
 	return all
 }
 
-func (c *conn) count(d direction, path *[2]atomic.Uint64, n int) {
+func (c *conn) count(d session.Direction, path *[2]atomic.Uint64, n int) {
 	path[d].Add(uint64(n))
 	c.tally.bytes[d].Add(uint64(n))
 }
@@ -107,7 +109,7 @@ func (c *conn) count(d direction, path *[2]atomic.Uint64, n int) {
 func (p *Proxy) Stats() Stats {
 	s := Stats{Open: p.open.now.Load(), Peak: p.open.peak.Load(), Limit: p.config.Limit.max, Servers: p.tallies.stats()}
 	s.HandshakeFailures = p.handshakeFailures.Load()
-	generation := p.steering.Load().generation
+	generation := p.route.Load().generation
 	for _, l := range p.loops {
 		// Read first: once it is settled, the counts below are those after the move.
 		s.Moving = s.Moving || l.settled.Load() != generation
@@ -122,10 +124,10 @@ func (p *Proxy) Stats() Stats {
 		s.ReplayFailures += c.replayFailures.Load()
 		s.Abandoned += c.abandoned.Load()
 		s.AcceptFailures += c.acceptFailures.Load()
-		s.Requests.Copied += c.copied[toServer].Load()
-		s.Requests.Spliced += c.spliced[toServer].Load()
-		s.Replies.Copied += c.copied[toClient].Load()
-		s.Replies.Spliced += c.spliced[toClient].Load()
+		s.Requests.Copied += c.copied[session.ToServer].Load()
+		s.Requests.Spliced += c.spliced[session.ToServer].Load()
+		s.Replies.Copied += c.copied[session.ToClient].Load()
+		s.Replies.Spliced += c.spliced[session.ToClient].Load()
 	}
 	return s
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/baton/baton/internal/config"
 	"github.com/baton/baton/internal/haproxycfg"
 	"github.com/baton/baton/internal/haproxystats"
+	"github.com/baton/baton/internal/remedy"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
 )
 
-// port is a proxy and the rule that steers it.
+// port is a proxy and the rule that gives its route.
 type port struct {
 	name, flag string
 	settings   config.Port
@@ -36,6 +37,11 @@ func (a *app) openPorts() error {
 	common := proxy.Config{
 		Loops: min(cores, maxLoops), ConnectTimeout: s.HAProxy.ConnectTimeout, HoldTimeout: s.HoldTimeout, IdleTimeout: s.IdleTimeout,
 		Recheck: a.watcher.Recheck, Log: a.log,
+		Remedies: proxy.Remedies{
+			Limit:     remedy.Full,
+			OpenFiles: "raise the open-files limit, or lower --max-connections",
+			ServerTLS: "check the server's certificate, and --redis-tls-ca-file, -server-name and -cert-file",
+		},
 	}
 	tunnels := 0
 	if s.Redis.TLS != nil && !s.Passthrough {
@@ -61,7 +67,8 @@ func (a *app) openPorts() error {
 		p, own := &a.ports[i], common
 		own.Listen, own.TLS, own.Sticky = p.settings.Listen, p.settings.TLS, p.settings.Sticky
 		var err error
-		if p.proxy, err = proxy.New(own); err != nil {
+		p.proxy, err = proxy.New(own)
+		if err != nil {
 			return bindError(p.flag, err)
 		}
 		if p.frontend.Name != "" {
@@ -69,6 +76,7 @@ func (a *app) openPorts() error {
 		}
 	}
 	// A busy loop keeps its processor while it waits. Two more are for the watcher and for a scrape or the collector.
+	// With none to spare, a small request costs about a fifth more CPU.
 	runtime.GOMAXPROCS(common.Loops*len(a.ports) + 2 + min(tunnels, 1)*cores)
 	return nil
 }

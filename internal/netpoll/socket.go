@@ -1,4 +1,4 @@
-package proxy
+package netpoll
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A dead idle peer is found in a minute: the first probe after 30 s, which is
+// A dead idle host is found in a minute: the first probe after 30 s, which is
 // sooner than load balancers forget a flow, then three more 10 s apart.
 const (
 	keepAliveIdle     = 30
@@ -22,12 +22,19 @@ const (
 	keepAliveCount    = 3
 )
 
-func keepAlive() net.KeepAliveConfig {
+// KeepAlive is what every socket of this package has, for one that Go's net package owns.
+func KeepAlive() net.KeepAliveConfig {
 	return net.KeepAliveConfig{Enable: true, Idle: keepAliveIdle * time.Second, Interval: keepAliveInterval * time.Second, Count: keepAliveCount}
 }
 
 // The sockets never block, so the calls on the data path skip the scheduler's
 // bookkeeping. recvfrom and sendto are cheaper than read and write.
+
+// Receive returns zero and no error at EOF.
+func Receive(fd int, p []byte) (int, unix.Errno) { return receive(fd, p, 0) }
+
+// Peek is Receive that leaves the bytes in the socket.
+func Peek(fd int, p []byte) (int, unix.Errno) { return receive(fd, p, unix.MSG_PEEK) }
 
 func receive(fd int, p []byte, flags int) (int, unix.Errno) {
 	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd),
@@ -35,7 +42,8 @@ func receive(fd int, p []byte, flags int) (int, unix.Errno) {
 	return max(int(n), 0), errno
 }
 
-func send(fd int, p []byte) (int, unix.Errno) {
+// Send returns how much of p the socket took.
+func Send(fd int, p []byte) (int, unix.Errno) {
 	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(fd),
 		uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0)
 	return max(int(n), 0), errno
@@ -47,10 +55,11 @@ func splice(from, to, limit int) (int, unix.Errno) {
 	return max(int(n), 0), errno
 }
 
-func tryLater(errno unix.Errno) bool { return errno == unix.EAGAIN || errno == unix.EINTR }
+// TryLater reports whether a call failed only because the socket was not ready.
+func TryLater(errno unix.Errno) bool { return errno == unix.EAGAIN || errno == unix.EINTR }
 
-// peerDeparted reports whether the peer has closed, even with bytes still unread.
-func peerDeparted(fd int) bool {
+// Departed reports whether the other side has closed, even with bytes still unread.
+func Departed(fd int) bool {
 	fds := [1]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}
 	for {
 		// The call does not wait, so a signal can interrupt it only by chance.
@@ -70,50 +79,65 @@ func tune(fd int) error {
 	)
 }
 
-// listen returns a listening socket that Go's own poller does not watch.
-// Accepted sockets inherit its options.
-func listen(address string) (fd int, bound net.Addr, err error) {
+// Listen binds a host:port with plain TCP, whose options every kernel can set.
+func Listen(address string) (net.Listener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), "tcp", address)
-	if err != nil {
-		return -1, nil, err
-	}
+	return config.Listen(context.Background(), "tcp", address)
+}
+
+// TakeOver closes a TCP listener, and returns its socket, which Go's own poller
+// no longer watches. Accepted sockets inherit its options.
+func TakeOver(listener net.Listener) (int, error) {
 	defer listener.Close()
-	raw, err := listener.(*net.TCPListener).SyscallConn()
-	if err != nil {
-		return -1, nil, err
+	tcp, ok := listener.(*net.TCPListener)
+	if !ok {
+		return -1, fmt.Errorf("listen on %s: a %T is not a *net.TCPListener", listener.Addr(), listener)
 	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return -1, err
+	}
+	var fd int
 	var dupErr error
 	err = raw.Control(func(original uintptr) {
-		if dupErr = tune(int(original)); dupErr == nil {
+		dupErr = tune(int(original))
+		if dupErr == nil {
 			fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0)
 		}
 	})
-	if err = errors.Join(err, dupErr); err != nil {
-		return -1, nil, fmt.Errorf("listen on %s: %w", address, err)
+	if err := errors.Join(err, dupErr); err != nil {
+		return -1, fmt.Errorf("listen on %s: %w", listener.Addr(), err)
 	}
-	return fd, listener.Addr(), nil
+	return fd, nil
 }
 
-// connect starts a connection; the socket turns writable when it is made.
-func connect(to netip.AddrPort) (int, error) {
+// Accept returns the next client of a listening socket, and where it comes from.
+func Accept(listener int) (int, netip.Addr, error) {
+	fd, source, err := unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+	return fd, sourceOf(source), err
+}
+
+// Connect starts a connection; the socket turns writable when it is made.
+func Connect(to netip.AddrPort) (int, error) {
 	family, address := sockaddr(to)
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return -1, os.NewSyscallError("socket", err)
 	}
-	if err = tune(fd); err == nil {
+	err = tune(fd)
+	if err == nil {
 		err = unix.Connect(fd, address)
 	}
 	if err != nil && !errors.Is(err, unix.EINPROGRESS) {
-		_ = unix.Close(fd)
+		Close(fd)
 		return -1, err
 	}
 	return fd, nil
 }
 
-func connectError(fd int) error {
+// ConnectError returns why a Connect failed.
+func ConnectError(fd int) error {
 	errno, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR)
 	if err != nil || errno == 0 {
 		return unix.ECONNRESET
@@ -145,15 +169,42 @@ func sourceOf(address unix.Sockaddr) netip.Addr {
 	return netip.Addr{}
 }
 
-// closeCleanly reads away what the peer has sent before closing. Unread bytes
+// Pair returns two sockets that are connected to each other: one for a loop, and one for goroutines.
+func Pair() (int, *net.UnixConn, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, nil, os.NewSyscallError("socketpair", err)
+	}
+	conn, err := ToConn(fds[1])
+	if err != nil {
+		Close(fds[0])
+		return -1, nil, err
+	}
+	return fds[0], conn.(*net.UnixConn), nil
+}
+
+// ToConn hands a socket to Go's own poller. It closes fd, also after an error.
+func ToConn(fd int) (net.Conn, error) {
+	file := os.NewFile(uintptr(fd), "socket")
+	defer file.Close()
+	return net.FileConn(file)
+}
+
+// CloseWrite sends EOF. If it cannot, the next Receive says why.
+func CloseWrite(fd int) { _ = unix.Shutdown(fd, unix.SHUT_WR) }
+
+// Close frees the descriptor, which Linux does whatever it returns.
+func Close(fd int) { _ = unix.Close(fd) }
+
+// CloseCleanly reads away what the other side has sent before closing. Unread bytes
 // would turn the close into a reset, which discards replies not yet delivered.
-func closeCleanly(fd int, scratch []byte) {
-	// A peer that keeps sending is reset after all.
+func CloseCleanly(fd int, scratch []byte) {
+	// One that keeps sending is reset after all.
 	const maxReads = 16
 	for range maxReads {
 		if n, _ := receive(fd, scratch, 0); n < len(scratch) {
 			break
 		}
 	}
-	_ = unix.Close(fd)
+	Close(fd)
 }

@@ -1,4 +1,4 @@
-package proxy
+package session
 
 import (
 	"strings"
@@ -8,7 +8,7 @@ import (
 )
 
 // converse plays lines of "request -> reply", with ; between them. A line without a reply is left unanswered.
-func converse(t *testing.T, s *session, script string) {
+func converse(t *testing.T, s *conversation, script string) {
 	t.Helper()
 	for line := range strings.SplitSeq(script, ";") {
 		request, reply, answered := strings.Cut(line, "->")
@@ -16,7 +16,7 @@ func converse(t *testing.T, s *session, script string) {
 			t.Fatalf("%q was refused", request)
 		}
 		if answered {
-			s.fromServer([]byte(strings.TrimSpace(reply) + "\r\n"))
+			s.FromServer([]byte(strings.TrimSpace(reply) + "\r\n"))
 		}
 	}
 }
@@ -57,10 +57,10 @@ func TestWhenAConnectionIsAtRest(t *testing.T) {
 		strings.Repeat("MULTI -> +OK; EXEC -> *0;", 10000):       resting,
 		strings.Repeat("AUTH "+strings.Repeat("p", 9000)+";", 8): pinned,
 	} {
-		var s session
+		var s conversation
 		converse(t, &s, script)
 		got := busy
-		if s.pinned {
+		if s.pinned() {
 			got = pinned
 		} else if s.atRest() {
 			got = resting
@@ -81,7 +81,7 @@ func TestOnlyAcceptedSettingsAreReplayed(t *testing.T) {
 		"READONLY -> +OK; READWRITE -> +OK; CLIENT NO-EVICT on -> +OK":     "readwrite; client NO-EVICT on",
 		strings.Repeat("CLIENT SETNAME n -> +OK; SELECT 1 -> +OK;", 5000):  "client SETNAME n; select 1",
 	} {
-		var s session
+		var s conversation
 		converse(t, &s, script)
 		var expected []byte
 		for request := range strings.SplitSeq(want, ";") {
@@ -94,7 +94,7 @@ func TestOnlyAcceptedSettingsAreReplayed(t *testing.T) {
 }
 
 func TestReplayFailsOnAnyErrorButADescription(t *testing.T) {
-	var s session
+	var s conversation
 	converse(t, &s, "SELECT 1 -> +OK; CLIENT SETINFO LIB-VER 1 -> +OK")
 	for replies, want := range map[string]bool{
 		"+OK\r\n+OK\r\n": true, "+OK\r\n-ERR unknown\r\n": true, "-ERR range\r\n+OK\r\n": false, "+OK\r\n+OK\r\n+more\r\n": false,
@@ -120,7 +120,7 @@ func TestRequestsThatLeanOnTheOldServerAreRefusedAfterAMove(t *testing.T) {
 		{"SCAN 0 -> *0", true, "SCAN 17", false},
 		{"SCAN 0 -> *0", true, "SCAN 0\nSCAN 17", true},
 	} {
-		var s session
+		var s conversation
 		converse(t, &s, c.before)
 		s.moved(c.writesKept)
 		if got := s.fromClient([]byte(c.after + "\n")); got != c.want {
@@ -131,7 +131,7 @@ func TestRequestsThatLeanOnTheOldServerAreRefusedAfterAMove(t *testing.T) {
 
 func TestFinishingTakesOnlyTheHalfSentRequest(t *testing.T) {
 	for sent, rest := range map[string]string{"*1\r\n$4\r\nPI": "NG\r\n", "GET ": "k\r\n", " ": "\r\n"} {
-		var s session
+		var s conversation
 		s.fromClient([]byte(sent))
 		if taken, ok := s.finishRequest([]byte(rest + "SET k v\r\n")); taken != len(rest) || !ok || s.halfSent() {
 			t.Errorf("after %q: took %d bytes, want %d", sent, taken, len(rest))

@@ -1,4 +1,4 @@
-package proxy
+package netpoll
 
 import (
 	"bytes"
@@ -25,21 +25,36 @@ const (
 type pipe struct{ out, in int }
 
 func (p *pipe) close() {
-	_ = unix.Close(p.out)
-	_ = unix.Close(p.in)
+	Close(p.out)
+	Close(p.in)
 }
 
-// parked is bytes that were read and that their destination has not taken: in
+// Parked is bytes that were read and that their destination has not taken: in
 // memory or in a pipe, never both.
-type parked struct {
+type Parked struct {
 	bytes  []byte
 	buffer *[bufferSize]byte // what bytes lies in, if it is lent from the pool
 	pipe   *pipe
 	inPipe int
 }
 
-// pool lends one loop's buffers and pipes for as long as bytes are under way.
-type pool struct {
+// Empty reports whether the destination has taken everything.
+func (k *Parked) Empty() bool { return k.inPipe == 0 && len(k.bytes) == 0 }
+
+// Flush offers the bytes to their destination.
+func (k *Parked) Flush(to int) unix.Errno {
+	if k.pipe != nil {
+		n, errno := splice(k.pipe.out, to, k.inPipe)
+		k.inPipe -= n
+		return errno
+	}
+	n, errno := Send(to, k.bytes)
+	k.bytes = k.bytes[n:]
+	return errno
+}
+
+// Pool lends one loop's buffers and pipes for as long as bytes are under way.
+type Pool struct {
 	// buffer is what the loop reads into next.
 	buffer       *[bufferSize]byte
 	spareBuffers []*[bufferSize]byte
@@ -52,19 +67,26 @@ type pool struct {
 	lentLately bool
 }
 
-func (p *pool) readBuffer() []byte {
+// NewPool returns a Pool that keeps at most maxPipes open.
+func NewPool(maxPipes int) Pool { return Pool{buffer: new([bufferSize]byte), maxPipes: maxPipes} }
+
+// Scratch returns room for bytes that will not be parked. It overlaps ReadBuffer.
+func (p *Pool) Scratch() []byte { return p.buffer[:] }
+
+// ReadBuffer returns what to read the next piece into.
+func (p *Pool) ReadBuffer() []byte {
 	if p.lentBuffers >= maxLentBuffers {
 		return p.buffer[:smallRead]
 	}
 	return p.buffer[:]
 }
 
-// park keeps rest, which lies in the read buffer.
-func (p *pool) park(rest []byte) parked {
+// Park keeps rest, which lies in the read buffer.
+func (p *Pool) Park(rest []byte) Parked {
 	if len(rest) <= smallRead {
-		return parked{bytes: bytes.Clone(rest)}
+		return Parked{bytes: bytes.Clone(rest)}
 	}
-	kept := parked{bytes: rest, buffer: p.buffer}
+	kept := Parked{bytes: rest, buffer: p.buffer}
 	p.lentBuffers++
 	p.lentLately = true
 	if last := len(p.spareBuffers) - 1; last >= 0 {
@@ -75,8 +97,22 @@ func (p *pool) park(rest []byte) parked {
 	return kept
 }
 
+// Splice parks up to limit bytes of a socket in k, which must be empty, without
+// copying them. It returns how many; ok is false if there was no pipe to try with.
+func (p *Pool) Splice(k *Parked, from int, limit int64, now time.Time) (n int, ok bool) {
+	k.pipe = p.borrowPipe(now)
+	if k.pipe == nil {
+		return 0, false
+	}
+	k.inPipe, _ = splice(from, k.pipe.in, int(min(limit, pipeSize)))
+	if k.inPipe == 0 {
+		p.Release(k)
+	}
+	return k.inPipe, true
+}
+
 // borrowPipe returns nil if no useful pipe is to be had.
-func (p *pool) borrowPipe(now time.Time) *pipe {
+func (p *Pool) borrowPipe(now time.Time) *pipe {
 	p.lentLately = true
 	if last := len(p.sparePipes) - 1; last >= 0 {
 		spare := p.sparePipes[last]
@@ -109,8 +145,8 @@ func newPipe() *pipe {
 	return made
 }
 
-// release takes back what was lent, and discards any bytes still parked.
-func (p *pool) release(k *parked) {
+// Release takes back what was lent, and discards any bytes still parked.
+func (p *Pool) Release(k *Parked) {
 	switch {
 	case k.buffer != nil:
 		p.lentBuffers--
@@ -121,18 +157,19 @@ func (p *pool) release(k *parked) {
 		k.pipe.close() // its bytes must never reach another client
 		p.pipes--
 	}
-	*k = parked{}
+	*k = Parked{}
 }
 
-// trim gives back the spares if nothing was lent since the last call.
-func (p *pool) trim() {
+// Trim gives back the spares if nothing was lent since the last call.
+func (p *Pool) Trim() {
 	if !p.lentLately {
-		p.dropSpares()
+		p.FreeSpares()
 	}
 	p.lentLately = false
 }
 
-func (p *pool) dropSpares() {
+// FreeSpares gives back all that is not lent.
+func (p *Pool) FreeSpares() {
 	for _, spare := range p.sparePipes {
 		spare.close()
 	}

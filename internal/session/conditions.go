@@ -1,0 +1,49 @@
+package session
+
+import "time"
+
+// Tick is how far Conditions.Now may be behind, and so the precision of every timeout.
+const Tick = 250 * time.Millisecond
+
+// Conditions is what a decision needs to know beyond the connection.
+type Conditions struct {
+	Route Route
+	// Now is at most a Tick old. An event that needs the exact time is given it.
+	Now      time.Time
+	Draining bool
+	// IdleTimeout is zero for none.
+	ConnectTimeout, HoldTimeout, IdleTimeout time.Duration
+}
+
+// Route is the part of a proxy's route that decides anything.
+type Route struct {
+	Servers []Server
+	Gate    Gate
+	// Refusing says that the waiting is over, and clients get an error.
+	Refusing bool
+}
+
+// Server is one that clients may be linked to.
+type Server struct {
+	ID string
+	// Inherits is the ID of a server all of whose acknowledged writes this one has.
+	Inherits string
+	// CheckedAt is when the latest check that found the server unchanged began.
+	CheckedAt time.Time
+}
+
+// gate is the gate in force. Nothing else reads Route.Gate.
+func (c *Conditions) gate() Gate { return c.Route.Gate }
+
+// open reports whether links may be made.
+func (c *Conditions) open() bool { return c.gate() == Open && len(c.Route.Servers) > 0 }
+
+// server returns nil for one that is not on the route.
+func (c *Conditions) server(id string) *Server {
+	for i := range c.Route.Servers {
+		if c.Route.Servers[i].ID == id {
+			return &c.Route.Servers[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package session
+
+// Gate says what may pass. Each value lets through more than the one before.
+type Gate uint8
+
+const (
+	// Sealed lets nothing pass.
+	Sealed Gate = iota
+	// Held lets replies pass.
+	Held
+	// Finishing also lets a half-sent request be completed.
+	Finishing
+	// Open lets everything pass, and links be made.
+	Open
+)
+
+func (g Gate) String() string { return [...]string{"sealed", "held", "finishing", "open"}[g] }
+
+// passes reports whether the gate lets the client's next bytes through.
+func (s *Session) passes(c *Conditions) bool {
+	return s.phase == Linked && (c.gate() == Open || c.gate() == Finishing && s.halfSent())
+}
+
+// Peeks reports whether the source's bytes must stay in its socket until FromClient has
+// said how many to take, because what follows a half-sent request may not pass.
+func (s *Session) Peeks(d Direction, c *Conditions) bool {
+	return d == ToServer && c.gate() == Finishing
+}
+
+// ReadsReplies reports whether a linked server is read. One at rest is read even
+// when sealed: it owes nothing, and its EOF is worth seeing.
+func (s *Session) ReadsReplies(c *Conditions) bool {
+	return s.phase == Linked && !s.Parked(ToClient) && (c.gate() > Sealed || s.atRest())
+}
+
+// Flushes reports whether there are parked bytes that may be offered to their destination.
+func (s *Session) Flushes(d Direction, c *Conditions) bool {
+	return s.Parked(d) && (d == ToClient || c.gate() >= Finishing)
+}
+
+// Interest is what a socket is watched for. Read includes Departure.
+type Interest struct{ Read, Write, Departure bool }
+
+// ClientInterest returns what the client's socket is watched for.
+func (s *Session) ClientInterest(c *Conditions) Interest {
+	want := Interest{Write: s.Flushes(ToClient, c)}
+	switch {
+	case s.phase == FirstDial || s.phase == Closed || s.flow[ToServer] == ended:
+	case s.passes(c):
+		want.Read = !s.Parked(ToServer)
+	case s.RequestHeld():
+		want.Departure = true
+	default:
+		// Held clients are watched until one sends, so a hold costs idle ones no system call.
+		want.Read = true
+	}
+	return want
+}
+
+// ServerInterest returns what the link's socket is watched for.
+func (s *Session) ServerInterest(c *Conditions) Interest {
+	switch s.phase {
+	case Linked:
+		return Interest{Read: s.ReadsReplies(c), Write: s.Flushes(ToServer, c)}
+	case FirstDial, Dialing:
+		// A tunnel says that it is made by a byte, and a socket by turning writable.
+		return Interest{Read: s.Tunnelled(), Write: !s.Tunnelled()}
+	case Replaying:
+		return Interest{Read: true}
+	}
+	return Interest{}
+}

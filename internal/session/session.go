@@ -1,0 +1,80 @@
+// Package session decides what becomes of one client's connection. It does no
+// I/O and reads no clock.
+//
+// The caller reports what happened, and carries out the Action that it gets back.
+// After each event, and whenever the Conditions change, it carries out Next, and
+// then watches the sockets for ClientInterest and ServerInterest.
+//
+// The states are in state.go. The bytes that pass change those of the conversation
+// (conversation.go); every other change is in transitions.go. What the gate lets
+// through is in gate.go.
+package session
+
+import "time"
+
+// Session is everything that decides what happens to a connection. Start must be its first event.
+type Session struct {
+	conversation
+	// replay is nil unless the phase is Replaying.
+	replay *replay
+	// serverID is the server of the latest working link; empty for a new client.
+	serverID string
+	// dialID is the server of the latest dial, and dialedAt is when that began.
+	dialID   string
+	dialedAt time.Time
+	// lostAt, unless zero, is when the server closed the link at rest. Whether it
+	// meant to, or died, is known only from a check that began later.
+	lostAt time.Time
+	// quietSince is when bytes last moved, to the precision of a Tick.
+	quietSince time.Time
+
+	phase     Phase
+	flow      [2]flow // by Direction
+	hold      hold
+	transport Transport
+	// dialFailed says that a dial has failed since the latest working link.
+	dialFailed bool
+}
+
+// Phase returns the state of the link.
+func (s *Session) Phase() Phase { return s.phase }
+
+// DialID returns the server of the latest dial.
+func (s *Session) DialID() string { return s.dialID }
+
+// Tunnelled reports whether the links are TLS of baton's making.
+func (s *Session) Tunnelled() bool { return s.transport == Tunnelled }
+
+// Pinned reports whether the bytes are no longer looked at, so that the connection can never move.
+func (s *Session) Pinned() bool { return s.pinned() }
+
+// Parked reports whether bytes wait for their destination to take them.
+func (s *Session) Parked(d Direction) bool { return s.flow[d] == parked }
+
+// RequestHeld reports whether the client has sent bytes that are being left in its socket.
+func (s *Session) RequestHeld() bool { return s.hold == requestHeld }
+
+// Waiting reports whether the client is being kept from a server.
+func (s *Session) Waiting() bool {
+	return s.RequestHeld() || s.phase == Unlinked && s.serverID == ""
+}
+
+// MayHaveLeft reports whether the client's departure could be stuck behind bytes
+// that were held. They must not be forwarded until that is ruled out.
+func (s *Session) MayHaveLeft() bool { return s.hold == released }
+
+// AwaitsCheck reports whether a new Server.CheckedAt could change what is next.
+func (s *Session) AwaitsCheck() bool { return !s.lostAt.IsZero() }
+
+// Opaque returns how many of the next bytes in one direction need not be seen.
+func (s *Session) Opaque(d Direction) int64 {
+	if d == ToServer && s.pinned() && s.MayHaveLeft() {
+		return 0 // only FromClient finds the end of what was held
+	}
+	return s.opaque(d)
+}
+
+func (s *Session) movable() bool { return s.atRest() && s.flow[ToServer] == flowing }
+
+// needsServer tells a client that waits for an answer, as any new one may, from an idle one.
+func (s *Session) needsServer() bool { return s.RequestHeld() || s.serverID == "" }

@@ -1,0 +1,39 @@
+package proxy
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+
+	"github.com/baton/baton/internal/session"
+)
+
+func TestStickyClientsSpreadAndStayWhenAnotherServerGoes(t *testing.T) {
+	var three Route
+	for i := range 3 {
+		three.Targets = append(three.Targets, Target{ID: fmt.Sprint(i), Addr: netip.MustParseAddrPort(fmt.Sprintf("127.0.0.%d:6379", i+1))})
+	}
+	two := Route{Targets: three.Targets[:2]}
+	shares := map[string]int{}
+	for i := range 240 {
+		source := netip.AddrFrom4([4]byte{127, 1, 0, byte(i)})
+		id := three.bySource(source).ID
+		shares[id]++
+		if id != "2" && two.bySource(source).ID != id {
+			t.Errorf("%s left server %s, which is still there", source, id)
+		}
+	}
+	for _, target := range three.Targets {
+		if shares[target.ID] < 55 {
+			t.Errorf("shares %v are uneven", shares)
+		}
+	}
+}
+
+func TestEachGateReachesTheSessionsAsItself(t *testing.T) {
+	for gate, want := range map[Gate]session.Gate{Sealed: session.Sealed, Held: session.Held, Finishing: session.Finishing, Open: session.Open} {
+		if got := (&Route{Gate: gate}).forSessions().Gate; got != want {
+			t.Errorf("%v arrives as %v", want, got)
+		}
+	}
+}
