@@ -59,8 +59,8 @@ type words struct {
 	extra   uint8 // words wanted after the name
 	nameLen uint8
 	name    [len("punsubscribe") + 1]byte // lower case; one longer than any that matters
-	// doubtful means a word too long to keep, or a NUL in the name, where Redis may stop comparing.
-	doubtful bool
+	// unreadable means a word too long to keep, or a NUL in the name, where Redis may stop comparing.
+	unreadable bool
 }
 
 type keptWords struct {
@@ -68,13 +68,14 @@ type keptWords struct {
 	ends [maxSettingWords]uint16
 }
 
-func (w *words) reset() { w.count, w.extra, w.nameLen, w.doubtful = 0, 0, 0, false }
+func (w *words) reset() { w.count, w.extra, w.nameLen, w.unreadable = 0, 0, 0, false }
 
 func (w *words) wanted() bool { return w.count <= w.extra }
 
 func (w *words) add(p []byte) {
 	if w.count > 0 {
-		if w.doubtful = w.doubtful || len(w.kept.text)+len(p) > maxSettingBytes; !w.doubtful {
+		w.unreadable = w.unreadable || len(w.kept.text)+len(p) > maxSettingBytes
+		if !w.unreadable {
 			w.kept.text = append(w.kept.text, p...)
 		}
 		return
@@ -83,7 +84,7 @@ func (w *words) add(p []byte) {
 		if 'A' <= b && b <= 'Z' {
 			b += 'a' - 'A'
 		} else if b == 0 {
-			w.doubtful = true
+			w.unreadable = true
 		}
 		w.name[w.nameLen] = b
 		w.nameLen++
@@ -91,11 +92,13 @@ func (w *words) add(p []byte) {
 }
 
 func (w *words) end() {
-	if w.count++; w.count > 1 {
+	w.count++
+	if w.count > 1 {
 		w.kept.ends[w.count-2] = uint16(len(w.kept.text))
 		return
 	}
-	if w.command, w.extra = lookUp(w.name[:w.nameLen]); w.extra > 0 {
+	w.command, w.extra = lookUp(w.name[:w.nameLen])
+	if w.extra > 0 {
 		if w.kept == nil {
 			w.kept = new(keptWords)
 		}
@@ -164,7 +167,7 @@ func lookUp(name []byte) (Command, uint8) {
 }
 
 func (w *words) classify() Command {
-	if w.doubtful {
+	if w.unreadable {
 		return Uncountable
 	}
 	command := w.command

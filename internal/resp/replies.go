@@ -110,7 +110,8 @@ func (r *Replies) Scan(p []byte) (int, Progress) {
 			i += end + 1
 		}
 		r.step = atValue
-		if r.values--; r.values == 0 {
+		r.values--
+		if r.values == 0 {
 			return i, Complete
 		}
 	}

@@ -44,7 +44,8 @@ func (r *Requests) Scan(p []byte) (int, Progress) {
 				n = 1
 			}
 		case atArgument:
-			if n, progress = r.scanWholeArguments(p[i:]); n > 0 {
+			n, progress = r.scanWholeArguments(p[i:])
+			if n > 0 {
 				break
 			}
 			if p[i] != '$' {
@@ -60,7 +61,8 @@ func (r *Requests) Scan(p []byte) (int, Progress) {
 		case inInlineGap, inInlineWord:
 			n, progress = r.scanInline(p[i:])
 		}
-		if i += n; progress != Partial {
+		i += n
+		if progress != Partial {
 			return i, progress
 		}
 	}
@@ -126,7 +128,8 @@ func (r *Requests) scanArgument(p []byte) (int, Progress) {
 	if wanted {
 		r.words.add(p[:max(min(n, r.length-2), 0)])
 	}
-	if r.length -= n; r.length > 0 {
+	r.length -= n
+	if r.length > 0 {
 		return int(n), Partial
 	}
 	if wanted {
@@ -136,7 +139,8 @@ func (r *Requests) scanArgument(p []byte) (int, Progress) {
 }
 
 func (r *Requests) endArgument() Progress {
-	if r.arguments--; r.arguments > 0 {
+	r.arguments--
+	if r.arguments > 0 {
 		r.step = atArgument
 		return Partial
 	}
