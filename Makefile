@@ -12,8 +12,9 @@ DEPLOY_TOOLS = kustomize helm systemd-analyze
 
 .PHONY: build tools test test-short test-deploy pod-deletion handover lint demo bench soak chaos dist image test-image clean
 
+# The tag leaves out HTTP/2, half a megabyte that plain-text ports never use.
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/baton ./cmd/baton
+	CGO_ENABLED=0 go build -tags nethttpomithttp2 -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/baton ./cmd/baton
 
 # Each target fetches what it needs. This fetches it all ahead of time.
 tools:

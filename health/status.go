@@ -99,7 +99,8 @@ func (r *Report) Status() Status {
 			return PortStatus{p.Name, p.Stats.Open, p.Stats.Pinned, p.Stats.Held}
 		}),
 	}
-	if status.Ready, _ = r.Ready(); s.State == sentinel.Serving {
+	status.Ready, _ = r.Ready()
+	if s.State == sentinel.Serving {
 		status.Master = s.Master.Name
 	}
 	return status

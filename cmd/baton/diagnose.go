@@ -49,7 +49,8 @@ func runCheck(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if err = show(command, report, report.Print); err == nil && !report.Healthy {
+	err = show(command, report, report.Print)
+	if err == nil && !report.Healthy {
 		return errors.New("not healthy")
 	}
 	return err
@@ -64,7 +65,8 @@ func runStatus(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if err = show(command, status, func(w io.Writer) { check.PrintStatus(w, status) }); err == nil && !status.Ready {
+	err = show(command, status, func(w io.Writer) { check.PrintStatus(w, status) })
+	if err == nil && !status.Ready {
 		return errors.New("not ready")
 	}
 	return err

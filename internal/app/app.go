@@ -38,13 +38,16 @@ func Serve(ctx context.Context, settings *config.Settings, version string, log *
 	watching := WatcherConfig(settings, log)
 	watching.Publish = a.publish
 	var err error
-	if a.watcher, err = sentinel.New(watching); err != nil {
+	a.watcher, err = sentinel.New(watching)
+	if err != nil {
 		return err
 	}
-	if err = a.openPorts(); err != nil {
+	err = a.openPorts()
+	if err != nil {
 		return err
 	}
-	if err = a.openSites(ctx); err != nil {
+	err = a.openSites(ctx)
+	if err != nil {
 		return err
 	}
 	a.logStart()
@@ -107,7 +110,8 @@ func (a *app) runPorts(ctx context.Context, abort func()) error {
 	failures := make([]error, len(a.ports))
 	for i, p := range a.ports {
 		running.Go(func() {
-			if failures[i] = p.proxy.Run(ctx); failures[i] != nil {
+			failures[i] = p.proxy.Run(ctx)
+			if failures[i] != nil {
 				abort()
 			}
 		})

@@ -116,7 +116,8 @@ func (j *journal) finish(stats proxy.Stats) {
 	}
 	changed := from.RunID != o.to.RunID
 	j.update(func(h *health.History) {
-		if h.Held += held; changed {
+		h.Held += held
+		if changed {
 			h.Failovers++
 			h.Recent = slices.Concat([]health.Failover{record}, h.Recent[:min(len(h.Recent), recentFailovers-1)])
 		}

@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/baton/baton/internal/config"
+	"github.com/baton/baton/internal/diagnose"
 	"github.com/baton/baton/internal/haproxycfg"
 	"github.com/baton/baton/internal/haproxystats"
-	"github.com/baton/baton/internal/remedy"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
 )
@@ -38,7 +38,7 @@ func (a *app) openPorts() error {
 		Loops: min(cores, maxLoops), ConnectTimeout: s.HAProxy.ConnectTimeout, HoldTimeout: s.HoldTimeout, IdleTimeout: s.IdleTimeout,
 		Recheck: a.watcher.Recheck, Log: a.log,
 		Remedies: proxy.Remedies{
-			Limit:     remedy.Full,
+			Limit:     diagnose.FullRemedy,
 			OpenFiles: "raise the open-files limit, or lower --max-connections",
 			ServerTLS: "check the server's certificate, and --redis-tls-ca-file, -server-name and -cert-file",
 		},

@@ -78,7 +78,8 @@ func (r *reader) listen(name string) []string {
 		if err != nil {
 			r.reject(name, "an address to listen on", "write :port, host:port or [IPv6]:port")
 		}
-		if text = net.JoinHostPort(host, port); !slices.Contains(all, text) {
+		text = net.JoinHostPort(host, port)
+		if !slices.Contains(all, text) {
 			all = append(all, text)
 		}
 	}

@@ -231,7 +231,8 @@ func TestScenarios(t *testing.T) {
 			t.Run(title, func(t *testing.T) {
 				w := newWorld(t)
 				for line := range strings.Lines(script) {
-					if line = strings.TrimSpace(line); line != "" {
+					line = strings.TrimSpace(line)
+					if line != "" {
 						w.play(line)
 					}
 				}

@@ -61,7 +61,8 @@ func Init(root string, getenv func(string) string) error {
 		value, file := p.password(root, getenv)
 		password := secret.FixedPassword(value)
 		if file != "" {
-			if password, err = secret.LoadPassword(file); err != nil {
+			password, err = secret.LoadPassword(file)
+			if err != nil {
 				return err
 			}
 		}

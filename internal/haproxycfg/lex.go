@@ -108,7 +108,8 @@ func (l *lexer) variable() error {
 	notName := func(r rune) bool { return r != '_' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z') }
 	if inside, braced := strings.CutPrefix(l.rest, "{"); braced {
 		var closed bool
-		if name, l.rest, closed = strings.Cut(inside, "}"); !closed {
+		name, l.rest, closed = strings.Cut(inside, "}")
+		if !closed {
 			return errors.New("a ${ is not closed")
 		}
 		name, fallback, _ = strings.Cut(name, "-")

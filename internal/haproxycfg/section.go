@@ -67,7 +67,8 @@ func (p *parser) applyProxy(s *section, d directive) {
 		}
 	case keyword == "use-server" && isSentinelVote(d):
 	case keyword == "balance" && isOneOf(d.arg(1), "source roundrobin static-rr leastconn random"):
-		if s.sticky = d.arg(1) == "source"; isOneOf(d.arg(1), "leastconn random") {
+		s.sticky = d.arg(1) == "source"
+		if isOneOf(d.arg(1), "leastconn random") {
 			p.ignore("balance " + d.arg(1))
 		}
 	case keyword == "maxconn":
@@ -154,7 +155,8 @@ func (p *parser) check(s *section, d directive) {
 	case step == "comment":
 	case step == "connect":
 		for _, option := range d.args(2) {
-			if s.checkTLS = s.checkTLS || option == "ssl"; !isOneOf(option, "ssl default linger") {
+			s.checkTLS = s.checkTLS || option == "ssl"
+			if !isOneOf(option, "ssl default linger") {
 				p.unsupported(d.line, "tcp-check connect "+option)
 			}
 		}
@@ -180,7 +182,8 @@ func (p *parser) checkSend(s *section, d directive) {
 	command := slices.Clone(d.words[2])
 	last := len(command) - 1
 	command[last] = strings.TrimRight(command[last], "\r\n")
-	switch s.asked = strings.ToLower(command[0]); {
+	s.asked = strings.ToLower(command[0])
+	switch {
 	case s.asked == "auth" && last == 1:
 		s.login = Login{Wanted: true, Password: command[1]}
 	case s.asked == "auth" && last == 2:

@@ -50,7 +50,8 @@ func (c resolvConf) candidates(name string) []string {
 	var names []string
 	for _, fqdn := range (&dns.ClientConfig{Search: c.search, Ndots: c.ndots}).NameList(name) {
 		// A suffix of "." or a very long one makes an invalid name.
-		if fqdn = strings.ToLower(fqdn); validName(fqdn) && !slices.Contains(names, fqdn) {
+		fqdn = strings.ToLower(fqdn)
+		if validName(fqdn) && !slices.Contains(names, fqdn) {
 			names = append(names, fqdn)
 		}
 	}

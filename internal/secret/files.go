@@ -40,7 +40,8 @@ func (f *files[T]) load() (bool, error) {
 	contents := make([][]byte, len(f.paths))
 	for i, path := range f.paths {
 		var err error
-		if contents[i], err = ReadFile(path, f.limit); err != nil {
+		contents[i], err = ReadFile(path, f.limit)
+		if err != nil {
 			return false, err
 		}
 	}

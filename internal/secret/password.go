@@ -20,7 +20,8 @@ type Password struct{ files[[]string] }
 // FixedPassword returns a password that never changes. Empty means none.
 func FixedPassword(text string) *Password {
 	var list []string
-	if text = trimNewline(text); text != "" {
+	text = trimNewline(text)
+	if text != "" {
 		list = []string{text}
 	}
 	p := new(Password)

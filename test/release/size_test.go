@@ -11,7 +11,7 @@ func TestTheStrippedBinaryIsAtMost15MB(t *testing.T) {
 	t.Parallel()
 	const limit = 15_000_000
 	path := filepath.Join(t.TempDir(), "baton")
-	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, module+"cmd/baton")
+	build := exec.CommandContext(t.Context(), "go", "build", "-tags=nethttpomithttp2", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, module+"cmd/baton")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64"), t.Output()
 	check(t, build.Run())
 	file, err := os.Stat(path)
