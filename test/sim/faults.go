@@ -1,0 +1,112 @@
+package sim
+
+import "time"
+
+// faultKind is one thing that can go wrong around a failover.
+type faultKind struct {
+	name string
+	// play begins in a calm, with every client served, and brings about at least one failover.
+	play func(*world)
+	// excused is the causes by which it may lose acknowledged writes. They are counted all the same.
+	// With none, it may not cost a client an error or its connection either.
+	excused   []cause
+	minBatons int
+}
+
+func faultKinds() []faultKind {
+	return []faultKind{
+		{name: "none", play: noFault},
+		{name: "second failover", play: secondFailover},
+		{name: "slow network", play: slowNetwork},
+		{name: "distant baton", play: distantBaton, excused: []cause{byLateWord}},
+		{name: "lagging replicas", play: laggingReplicas, excused: []cause{byLag}},
+		{name: "observers' events lost", play: observersUnheard},
+		{name: "any event lost", play: eventsLost, excused: []cause{byLateWord}},
+		{name: "one deaf baton", play: deafBaton, excused: []cause{byLateWord}, minBatons: 2},
+		{name: "dead observers", play: deadObservers},
+		{name: "crashed master", play: crashedMaster, excused: []cause{byCrash}},
+		{name: "crashed master and Sentinel", play: crashedPod, excused: []cause{byCrash}},
+	}
+}
+
+func noFault(w *world) { w.planned(w.anySentinel()) }
+
+func secondFailover(w *world) {
+	w.planned(w.anySentinel())
+	w.expect(settles, patience, "on every replica's link", w.allLinked)
+	w.wait(w.between(0, 2*time.Second))
+	w.planned(w.anySentinel())
+}
+
+// slowNetwork stays within promptWord.
+func slowNetwork(w *world) {
+	for _, b := range w.batons {
+		b.delay = w.between(ms, 20*ms)
+	}
+	for _, s := range w.sentinels {
+		s.delay = w.between(ms, 5*ms)
+	}
+	for _, n := range w.nodes {
+		n.delay = w.between(ms, 5*ms)
+	}
+	w.planned(w.anySentinel())
+}
+
+func distantBaton(w *world) {
+	w.batons[0].delay = w.between(promptWord, 150*ms)
+	w.planned(w.anySentinel())
+}
+
+func laggingReplicas(w *world) {
+	for _, n := range w.nodes {
+		n.lag = w.between(20*ms, 400*ms)
+	}
+	w.planned(w.anySentinel())
+}
+
+func observersUnheard(w *world) {
+	leader := w.anySentinel()
+	for _, b := range w.batons {
+		b.misses = func(s *sentinel) bool { return s != leader }
+	}
+	w.planned(leader)
+}
+
+func eventsLost(w *world) {
+	for _, b := range w.batons {
+		b.misses = func(*sentinel) bool { return w.oneIn(2) }
+	}
+	w.planned(w.anySentinel())
+}
+
+// deafBaton leaves one baton's clients to the fence of the others.
+func deafBaton(w *world) {
+	w.batons[0].misses = func(*sentinel) bool { return true }
+	w.planned(w.anySentinel())
+}
+
+// deadObservers kills one or both, before the failover or during it.
+func deadObservers(w *world) {
+	leader := w.anySentinel()
+	for _, i := range w.Perm(len(leader.peers))[:1+w.IntN(len(leader.peers))] {
+		w.after(w.between(0, 3*time.Second), func() { leader.peers[i].sentinel.die(w.anyDeath()) })
+	}
+	w.wait(w.between(0, 3*time.Second))
+	w.planned(leader)
+}
+
+// crashedMaster may come back after the failover, empty and claiming to be master.
+func crashedMaster(w *world) {
+	w.crashed()
+	if w.oneIn(2) {
+		w.nodes[0].restart()
+	}
+}
+
+func crashedPod(w *world) {
+	w.failOver(func(old *node) {
+		how := w.anyDeath()
+		old.crash(how)
+		w.sentinels[0].die(how)
+	})
+}

@@ -1,0 +1,163 @@
+package sim
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
+
+type life uint8
+
+const (
+	alive life = iota
+	// refusing is a process that has died: its connections are reset, and new ones refused.
+	refusing
+	// silent is a machine that has died: nothing comes back.
+	silent
+)
+
+// host is what a node, a Sentinel and a baton have in common: a place on the network.
+type host struct {
+	*world
+	name    string
+	address address.Address
+	addr    netip.AddrPort
+	life    life
+	// delay is the most that it adds to each message to or from it.
+	delay time.Duration
+	// accepted is the connections that others have made to it.
+	accepted []*conn
+	// pausedUntil is the end of CLIENT PAUSE WRITE.
+	pausedUntil moment
+}
+
+func (w *world) newHost(kind string, number int, port uint16) *host {
+	ip := netip.AddrFrom4([4]byte{127, 0, 0, byte(number)})
+	return &host{
+		world: w, name: fmt.Sprint(kind, number), delay: w.between(ms/20, ms/2),
+		address: address.Address{Host: ip.String(), Port: port}, addr: netip.AddrPortFrom(ip, port),
+	}
+}
+
+func (h *host) paused() bool { return h.now < h.pausedUntil }
+
+func (h *host) die(how life) {
+	h.note(h.name, "dies", [...]string{refusing: "and refuses connections", silent: "in silence"}[how])
+	h.life, h.pausedUntil = how, 0
+	for _, c := range slices.Clone(h.accepted) {
+		c.kill()
+	}
+}
+
+// wire carries messages one way, in order.
+type wire struct {
+	from, to *host
+	lag      time.Duration
+	last     moment
+}
+
+// send has the message arrive whatever has become of either end by then.
+func (w *wire) send(arrive func()) {
+	most := w.from.delay + w.to.delay
+	w.last = max(w.last, w.from.now+w.lag+w.from.between(most/2, most))
+	w.from.at(w.last, arrive)
+}
+
+// conn is one TCP connection. Each end learns late of what the other has done.
+type conn struct {
+	server    *host
+	out, back wire
+	// replication exempts it from CLIENT KILL of normal and pub/sub clients.
+	replication bool
+
+	// The server's end. held is a write that a pause has caught, and all that is behind it.
+	state connState
+	held  []command
+
+	// The client's end. onClose is called if the server ends it first.
+	abandoned bool
+	onClose   func()
+}
+
+type connState uint8
+
+const (
+	dialled connState = iota
+	established
+	ended
+)
+
+type command struct {
+	writes bool
+	run    func()
+}
+
+// dial gives a connection that the server will see with its first command.
+func (h *host) dial(server *host, onClose func()) *conn {
+	return &conn{server: server, out: wire{from: h, to: server}, back: wire{from: server, to: h}, onClose: onClose}
+}
+
+// ask and write have run called at the server. Only a write is caught by a pause.
+func (c *conn) ask(run func())   { c.out.send(func() { c.arrive(command{run: run}) }) }
+func (c *conn) write(run func()) { c.out.send(func() { c.arrive(command{writes: true, run: run}) }) }
+
+// ping calls then after one round trip.
+func (c *conn) ping(then func()) { c.ask(func() { c.reply(then) }) }
+
+// reply has take called at the client.
+func (c *conn) reply(take func()) {
+	c.back.send(func() {
+		if !c.abandoned && c.back.to.life == alive {
+			take()
+		}
+	})
+}
+
+func (c *conn) arrive(cmd command) {
+	if c.server.life != alive || c.state == ended {
+		c.kill()
+		return
+	}
+	if c.state == dialled {
+		c.state, c.server.accepted = established, append(c.server.accepted, c)
+	}
+	if len(c.held) > 0 || cmd.writes && c.server.paused() {
+		c.held = append(c.held, cmd)
+		return
+	}
+	cmd.run()
+}
+
+// release runs what a pause has held.
+func (c *conn) release() {
+	held := c.held
+	c.held = nil
+	for _, cmd := range held {
+		c.arrive(cmd)
+	}
+}
+
+// kill closes the server's end.
+func (c *conn) kill() {
+	c.forget()
+	if c.server.life != silent {
+		c.reply(func() {
+			c.abandoned = true
+			c.onClose()
+		})
+	}
+}
+
+// hangUp closes the client's end. What was sent before still arrives.
+func (c *conn) hangUp() {
+	c.abandoned = true
+	c.out.send(c.forget)
+}
+
+func (c *conn) forget() {
+	c.state, c.held = ended, nil
+	c.server.accepted = slices.DeleteFunc(c.server.accepted, func(other *conn) bool { return other == c })
+}

@@ -1,0 +1,144 @@
+package sim
+
+import (
+	"time"
+
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/fault"
+)
+
+// These are those of internal/probe.
+const (
+	minGap   = 5 * ms
+	minRetry = 25 * ms
+	maxRetry = 500 * ms
+)
+
+type pollState uint8
+
+const (
+	// unlinked waits to dial. Cues do not hurry it.
+	unlinked pollState = iota
+	// dialling has had no reply over its link, and greeting no whole answer.
+	dialling
+	greeting
+	asking
+	resting
+	stopped
+)
+
+// poller asks one peer again and again over one link, as internal/probe does.
+type poller struct {
+	baton *baton
+	peer  *host
+	// ask sends the questions. Their answer goes to answered.
+	ask func()
+	// failure gives the event for a fault.
+	failure func(fault.Fault) election.Event
+
+	state             pollState
+	link              *conn
+	interval, retry   time.Duration
+	cued              bool
+	openedAt, askedAt moment
+	wake, deadline    timer
+}
+
+func (p *poller) start(b *baton, peer *host, interval time.Duration) {
+	p.baton, p.peer, p.interval, p.retry = b, peer, interval, minRetry
+	p.wake = timer{clock: &b.clock, do: p.woken}
+	p.deadline = timer{clock: &b.clock, do: func() { p.lose(fault.New(fault.Silent, "it does not answer")) }}
+	p.wake.reset(0)
+}
+
+func (p *poller) stop() {
+	p.unlink()
+	p.state = stopped
+}
+
+func (p *poller) setPace(pace election.Pace) {
+	p.interval = pace.Interval
+	if pace.AskNow {
+		p.cue()
+	}
+}
+
+func (p *poller) cue() {
+	if p.state == resting {
+		p.wake.reset(minGap - p.baton.since(p.askedAt))
+	} else {
+		p.cued = true
+	}
+}
+
+func (p *poller) woken() {
+	p.deadline.reset(election.QueryTimeout)
+	if p.state == resting {
+		p.state, p.askedAt = asking, p.baton.now
+		p.ask()
+		return
+	}
+	p.state, p.openedAt = dialling, p.baton.now
+	p.link = p.baton.dial(p.peer, p.closed)
+	// One round trip for the connection and the login, and one for INFO server.
+	p.link.ping(func() {
+		p.state = greeting
+		p.link.ping(p.greeted)
+	})
+}
+
+func (p *poller) greeted() {
+	p.askedAt = p.baton.now
+	p.ask()
+}
+
+func (p *poller) answered(event election.Event) {
+	p.deadline.stop()
+	p.baton.step(event)
+	if p.state == stopped {
+		return
+	}
+	p.state = resting
+	if p.cued {
+		p.cued = false
+		p.cue()
+	} else {
+		p.wake.reset(p.interval)
+	}
+}
+
+func (p *poller) closed() {
+	switch p.state {
+	case dialling:
+		p.lose(fault.New(fault.Unreachable, "connection refused"))
+	case greeting:
+		p.lose(fault.New(fault.Broken, "the connection was closed"))
+	default:
+		p.lose(fault.Fault{}) // the next link shows what is there now
+	}
+}
+
+// lose makes a link that had lasted again at once, and paces the others.
+func (p *poller) lose(f fault.Fault) {
+	lasted := p.state > greeting && p.baton.since(p.openedAt) > maxRetry
+	p.unlink()
+	if lasted {
+		p.retry = minRetry
+		p.wake.reset(0)
+	} else {
+		p.wake.reset(p.retry)
+		p.retry = min(2*p.retry, maxRetry)
+	}
+	if f.Failed() {
+		p.baton.step(p.failure(f))
+	}
+}
+
+func (p *poller) unlink() {
+	if p.link != nil {
+		p.link.hangUp()
+	}
+	p.state, p.link = unlinked, nil
+	p.wake.stop()
+	p.deadline.stop()
+}

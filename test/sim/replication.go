@@ -1,0 +1,189 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/election"
+)
+
+const (
+	replicationPing = 10 * time.Second
+	// fullSyncDelay is repl-diskless-sync-delay.
+	fullSyncDelay = 5 * time.Second
+)
+
+// entry is one command of a replication stream. With those before it, it is a whole data set,
+// so nodes share entries, and a copy is one pointer.
+type entry struct {
+	previous *entry
+	offset   int64
+}
+
+func (e *entry) includes(other *entry) bool {
+	for e != nil && e.offset > other.offset {
+		e = e.previous
+	}
+	return e == other
+}
+
+// stream is a replica's connection to its master.
+type stream struct {
+	*conn
+	replica *node
+	// online is the master's view, and up the replica's.
+	online, up bool
+	// received is ahead of the replica's head while that is paused.
+	received *entry
+}
+
+func (n *node) linkUp() bool { return n.uplink != nil && n.uplink.up }
+
+func (n *node) connected() int {
+	n.replicas = slices.DeleteFunc(n.replicas, func(s *stream) bool { return s.state == ended })
+	return len(n.replicas)
+}
+
+func (n *node) online() int {
+	count := 0
+	for _, s := range n.replicas {
+		if s.online && s.state != ended {
+			count++
+		}
+	}
+	return count
+}
+
+// pingReplicas is not held by a pause, so it can take one replica past another that was promoted.
+func (n *node) pingReplicas() {
+	const size = 14
+	if n.life == alive && n.master == nil && n.connected() > 0 {
+		n.append(size)
+	}
+	n.after(replicationPing, n.pingReplicas)
+}
+
+func (n *node) append(size int64) { n.advance(&entry{n.head, n.head.offset + size}) }
+
+// advance also feeds the replicas of a replica.
+func (n *node) advance(head *entry) {
+	n.head = head
+	for _, s := range n.replicas {
+		if s.online && s.state != ended {
+			s.feed(head)
+		}
+	}
+}
+
+func (s *stream) feed(head *entry) {
+	s.back.lag = s.replica.lag
+	s.reply(func() {
+		s.received = head
+		s.replica.catchUp()
+	})
+}
+
+func (n *node) catchUp() {
+	if n.linkUp() && !n.paused() && n.head != n.uplink.received {
+		n.advance(n.uplink.received)
+	}
+}
+
+// replicaOf is REPLICAOF, and with nil REPLICAOF NO ONE. What the last master sent and was not applied is lost.
+func (n *node) replicaOf(master *node) {
+	if master == n.master {
+		return
+	}
+	n.master = master
+	n.dropUplink()
+	if master == nil {
+		n.note(n.name, "becomes master", "")
+		n.shiftHistory(n.newID())
+		return
+	}
+	n.note(n.name, "follows", master.name)
+	n.connect()
+}
+
+// shiftHistory drops the replicas, so that they come back and learn the new id.
+func (n *node) shiftHistory(history string) {
+	n.inherited, n.history = n.position(), history
+	n.dropReplicas()
+}
+
+func (n *node) dropReplicas() {
+	for _, s := range n.replicas {
+		s.kill()
+	}
+	n.replicas = nil
+}
+
+func (n *node) dropUplink() {
+	if n.uplink != nil {
+		n.uplink.hangUp()
+		n.uplink = nil
+	}
+}
+
+func (n *node) connect() {
+	if n.life != alive || n.master == nil || n.uplink != nil {
+		return
+	}
+	master, s := n.master, &stream{replica: n}
+	s.conn = n.dial(master.host, func() {
+		n.uplink = nil
+		if s.up {
+			n.connect()
+		} else {
+			n.after(time.Second, n.connect)
+		}
+	})
+	s.replication, n.uplink = true, s
+	s.ping(func() {
+		from := n.position()
+		s.ask(func() { master.psync(s, from) })
+	})
+}
+
+func (n *node) psync(s *stream, from election.Position) {
+	if n.master != nil && !n.linkUp() {
+		s.kill() // -NOMASTERLINK
+		return
+	}
+	n.replicas = append(n.replicas, s)
+	continues := func(p election.Position) bool { return p.History == from.History && p.Offset >= from.Offset }
+	if continues(n.position()) || continues(n.inherited) {
+		n.partialSync(s)
+		return
+	}
+	n.note(s.replica.name, "needs a full resync from", n.name)
+	n.ledger.fullResync(s.replica)
+	n.after(fullSyncDelay+n.between(0, time.Second), func() { n.fullSync(s) })
+}
+
+func (n *node) partialSync(s *stream) {
+	replica, history := s.replica, n.history
+	s.online = true
+	s.reply(func() {
+		n.note(replica.name, "continues from", n.name)
+		s.up, s.received = true, replica.head
+		if replica.history != history {
+			replica.shiftHistory(history)
+		}
+	})
+	s.feed(n.head)
+}
+
+func (n *node) fullSync(s *stream) {
+	if s.state == ended {
+		return
+	}
+	replica, history, head := s.replica, n.history, n.head
+	s.online = true
+	s.reply(func() {
+		n.note(replica.name, "has loaded the data of", n.name)
+		s.up, s.received = true, head
+		replica.head, replica.history, replica.inherited = head, history, election.Position{}
+		replica.dropReplicas()
+	})
+}

@@ -1,0 +1,124 @@
+package sim
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// servedWithin counts from when the Sentinels agree on a master that takes writes. It
+	// allows for a baton that hears no event, and so learns of it from a poll.
+	servedWithin = 2 * time.Second
+	// patience allows for several split votes.
+	patience = 10 * time.Minute
+)
+
+// play is a whole run: a calm, the fault, and the audit once no node can take a write that is not the master.
+func (w *world) play() {
+	w.expect(servedAgain, 5*time.Second, "at the start", func() bool { return w.allServedBy(w.nodes[0]) })
+	w.wait(w.between(time.Second, 2*time.Second))
+	w.fault.play(w)
+	w.expect(settles, patience, "on one master", w.oneMaster)
+	w.wait(time.Second)
+	if master := w.agreed(); master != nil {
+		w.ledger.audit(master, w.fault.excused)
+	}
+}
+
+func (w *world) wait(d time.Duration) {
+	end := w.now + d
+	w.at(end, func() {})
+	for w.now < end {
+		w.runNext()
+	}
+}
+
+// expect lets time pass until the condition holds. If it does not within the limit, the promise is broken.
+func (w *world) expect(p promise, limit time.Duration, what string, holds func() bool) bool {
+	for end := w.now + limit; !holds(); w.wait(50 * ms) {
+		if w.now >= end {
+			w.ledger.violate(p, "not within %v %s", limit, what)
+			return false
+		}
+	}
+	return true
+}
+
+// failOver has the clients write fast, calls begin, and returns once they are served by another master.
+func (w *world) failOver(begin func(old *node)) {
+	old := w.agreed()
+	if old == nil {
+		w.ledger.violate(settles, "not before the failover")
+		return
+	}
+	w.leaving, w.ledger.pauses = old, append(w.ledger.pauses, 0)
+	for _, b := range w.batons {
+		for _, c := range b.clients {
+			if c.waiting == nil && c.owed == nil {
+				c.rest()
+			}
+		}
+	}
+	// Long enough for a lagging replica to be behind by a stream of writes.
+	w.wait(w.between(100*ms, 300*ms))
+	begin(old)
+	var master *node
+	ready := func() bool {
+		master = w.agreed()
+		return master != nil && master != old && master.writable()
+	}
+	if w.expect(settles, patience, "on a new master", ready) {
+		w.expect(servedAgain, servedWithin, "of "+master.name+" being ready", func() bool { return w.allServedBy(master) })
+	}
+	w.leaving = nil
+}
+
+// planned is SENTINEL FAILOVER, sent until the leader has seen a promotion. One can come to nothing:
+// a Sentinel that last saw the candidate as a former master makes it a replica again.
+func (w *world) planned(leader *sentinel) {
+	w.failOver(func(old *node) {
+		w.expect(settles, patience, "on a candidate", func() bool {
+			if leader.named() == old {
+				leader.askFailover()
+			}
+			return leader.named() != old
+		})
+	})
+}
+
+// crashed leaves the failover to the Sentinels.
+func (w *world) crashed() { w.failOver(func(old *node) { old.crash(w.anyDeath()) }) }
+
+func (w *world) anyDeath() life { return pick(w.dice, refusing, silent) }
+
+func (w *world) anySentinel() *sentinel { return pick(w.dice, w.sentinels...) }
+
+// agreed returns the master that every live Sentinel names, or nil.
+func (w *world) agreed() *node {
+	var master *node
+	for _, s := range w.sentinels {
+		if s.life != alive {
+			continue
+		}
+		if master != nil && s.named() != master {
+			return nil
+		}
+		master = s.named()
+	}
+	return master
+}
+
+func (w *world) oneMaster() bool {
+	master := w.agreed()
+	return master != nil && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.life == alive && n != master && n.master != master })
+}
+
+func (w *world) allLinked() bool {
+	return w.oneMaster() && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.life == alive && n.master != nil && !n.linkUp() })
+}
+
+func (w *world) allServedBy(master *node) bool {
+	return !slices.ContainsFunc(w.batons, func(b *baton) bool {
+		return slices.ContainsFunc(b.clients, func(c *client) bool { return c.servedBy != master })
+	})
+}

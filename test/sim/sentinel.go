@@ -1,0 +1,155 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/election"
+)
+
+const (
+	group       = "mymaster"
+	quorum      = 2
+	helloPeriod = 2 * time.Second
+	// failoverTimeout is shorter than Argo CD's, as a split vote costs twice this.
+	failoverTimeout = 20 * time.Second
+)
+
+// sentinel is a Sentinel: its tick, its hellos and what it tells its clients.
+// It watches nodes in sentinel_watch.go, votes in sentinel_vote.go, and leads in sentinel_failover.go.
+type sentinel struct {
+	*host
+	runID       string
+	master      *watched
+	replicas    []*watched
+	peers       []*peer
+	subscribers []subscriber
+
+	currentEpoch, configEpoch uint64
+	helloAt                   moment
+	objectivelyDown           bool
+	vote                      vote
+	failover                  failover
+	// triedAt is when it last began a failover, or voted for another's.
+	triedAt moment
+}
+
+type subscriber func(channel, payload string)
+
+func (s *sentinel) tick() {
+	if s.life != alive {
+		return
+	}
+	s.sendHellos()
+	s.watch(s.master)
+	s.checkObjectivelyDown()
+	s.stepFailover()
+	s.askPeers(false)
+	for _, r := range s.replicas {
+		s.watch(r)
+	}
+	if s.failover.step == updateConfig {
+		s.switchMaster(s.failover.candidate.node)
+	}
+	// Sentinel picks its hz anew at each tick, from 10 to 19.
+	s.after(time.Duration(1000/(10+s.IntN(10)))*ms, s.tick)
+}
+
+// named is SENTINEL GET-MASTER-ADDR-BY-NAME.
+func (s *sentinel) named() *node {
+	if s.failover.step >= reconfigure {
+		return s.failover.candidate.node
+	}
+	return s.master.node
+}
+
+// answer is what internal/probe makes of a Sentinel's replies.
+func (s *sentinel) answer() election.Answer {
+	a := election.Answer{
+		RunID: s.runID, Master: s.named().address, Epoch: s.configEpoch, DownAfter: s.downAfter, Quorum: quorum, Peers: len(s.peers),
+	}
+	if s.named() == s.master.node {
+		a.MasterDown, a.Step = s.master.down, election.Step{Stage: s.failover.stage(), From: a.Master}
+	}
+	if s.failover.candidate != nil {
+		a.Step.Candidate = s.failover.candidate.node.address
+	}
+	for _, r := range s.replicas {
+		a.Replicas = append(a.Replicas, r.node.address)
+	}
+	return a
+}
+
+// sendHellos reaches the peers directly. The copies that go through the nodes tell them nothing
+// more, and are sent only because they are writes.
+func (s *sentinel) sendHellos() {
+	if s.since(s.helloAt) <= helloPeriod {
+		return
+	}
+	s.helloAt = s.now
+	for _, w := range append([]*watched{s.master}, s.replicas...) {
+		if w.link != nil {
+			w.link.write(w.node.publishHello)
+		}
+	}
+	master, currentEpoch, configEpoch := s.named(), s.currentEpoch, s.configEpoch
+	for _, p := range s.peers {
+		p.send(func() { p.sentinel.hearHello(s, master, currentEpoch, configEpoch) })
+	}
+}
+
+func (s *sentinel) hearHello(from *sentinel, master *node, currentEpoch, configEpoch uint64) {
+	s.raiseEpoch(currentEpoch)
+	if configEpoch <= s.configEpoch {
+		return
+	}
+	s.configEpoch = configEpoch
+	if master != s.master.node {
+		s.publish("+config-update-from", "sentinel "+from.runID+" "+hostPort(from.host)+s.atMaster())
+		s.switchMaster(master)
+	}
+}
+
+func (s *sentinel) raiseEpoch(epoch uint64) {
+	if epoch > s.currentEpoch {
+		s.currentEpoch = epoch
+		s.publish("+new-epoch", fmt.Sprint(epoch))
+	}
+}
+
+// switchMaster forgets all that it knew of the nodes but their addresses.
+func (s *sentinel) switchMaster(master *node) {
+	s.publish("+switch-master", group+" "+hostPort(s.master.node.host)+" "+hostPort(master.host))
+	known := slices.Concat(s.replicas, []*watched{s.master})
+	s.master, s.replicas = s.newWatched(master, true), nil
+	s.failover, s.triedAt, s.objectivelyDown = failover{}, 0, false
+	for _, w := range known {
+		w.disconnect()
+		if w.node != master {
+			r := s.newWatched(w.node, false)
+			s.replicas = append(s.replicas, r)
+			s.announce("+slave", r)
+		}
+	}
+}
+
+func (s *sentinel) publish(channel, payload string) {
+	s.note(s.name, channel, payload)
+	for _, tell := range s.subscribers {
+		tell(channel, payload)
+	}
+}
+
+func (s *sentinel) announce(channel string, w *watched) { s.publish(channel, s.describe(w)) }
+
+func (s *sentinel) describe(w *watched) string {
+	if w == s.master {
+		return "master " + group + " " + hostPort(w.node.host)
+	}
+	return "slave " + w.node.address.String() + " " + hostPort(w.node.host) + s.atMaster()
+}
+
+func (s *sentinel) atMaster() string { return " @ " + group + " " + hostPort(s.master.node.host) }
+
+func hostPort(h *host) string { return fmt.Sprint(h.address.Host, " ", h.address.Port) }

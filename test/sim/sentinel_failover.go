@@ -1,0 +1,181 @@
+package sim
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/election"
+)
+
+const electionTimeout = 10 * time.Second
+
+// step is Sentinel's failover-state. It takes at most one for each tick.
+type step uint8
+
+const (
+	noFailover step = iota
+	waitStart
+	selectCandidate
+	sendPromotion
+	waitPromotion
+	reconfigure
+	updateConfig
+)
+
+// repointing is how far a replica has got in following the candidate.
+type repointing uint8
+
+const (
+	notSent repointing = iota
+	sent
+	inProgress
+	done
+)
+
+// failover is one that a Sentinel leads, or tries to.
+type failover struct {
+	step  step
+	epoch uint64
+	// planned is SENTINEL FAILOVER, which needs no votes.
+	planned         bool
+	began, stepping moment
+	candidate       *watched
+}
+
+func (f *failover) stage() election.Stage {
+	switch f.step {
+	case waitStart, selectCandidate:
+		return election.Announced
+	case sendPromotion, waitPromotion:
+		return election.Selected
+	}
+	return election.Idle
+}
+
+// askFailover is SENTINEL FAILOVER. It does nothing where that gives -INPROG or -NOGOODSLAVE.
+func (s *sentinel) askFailover() {
+	if s.failover.step == noFailover && s.bestReplica() != nil {
+		s.startFailover(true)
+	}
+}
+
+func (s *sentinel) startFailover(planned bool) {
+	s.raiseEpoch(s.currentEpoch + 1)
+	s.failover = failover{epoch: s.currentEpoch, planned: planned, began: s.now}
+	s.triedAt = s.now + s.between(0, time.Second)
+	s.enter(waitStart, "+try-failover", s.master)
+}
+
+func (s *sentinel) enter(next step, channel string, about *watched) {
+	s.failover.step, s.failover.stepping = next, s.now
+	s.announce(channel, about)
+}
+
+func (s *sentinel) abort(channel string) {
+	s.announce(channel, s.master)
+	s.failover = failover{}
+}
+
+func (s *sentinel) stepFailover() {
+	switch f := &s.failover; f.step {
+	case waitStart:
+		if s.elected() || f.planned {
+			s.announce("+elected-leader", s.master)
+			s.enter(selectCandidate, "+failover-state-select-slave", s.master)
+		} else if s.since(s.triedAt) > electionTimeout {
+			s.abort("-failover-abort-not-elected")
+		}
+	case selectCandidate:
+		f.candidate = s.bestReplica()
+		if f.candidate == nil {
+			s.abort("-failover-abort-no-good-slave")
+			return
+		}
+		s.announce("+selected-slave", f.candidate)
+		s.enter(sendPromotion, "+failover-state-send-slaveof-noone", f.candidate)
+	case sendPromotion, waitPromotion:
+		if f.step == sendPromotion && f.candidate.link != nil {
+			s.promote()
+		} else if s.since(f.stepping) > failoverTimeout {
+			s.abort("-failover-abort-slave-timeout")
+		}
+	case reconfigure:
+		s.repointReplicas()
+	}
+}
+
+// bestReplica goes by the last INFO of each, however old.
+func (s *sentinel) bestReplica() *watched {
+	validity := 3 * infoPeriod
+	if s.master.down {
+		validity = 5 * pingPeriod
+	}
+	fit := slices.DeleteFunc(slices.Clone(s.replicas), func(r *watched) bool {
+		return r.down || r.link == nil || s.since(r.pongAt) > 5*pingPeriod || s.since(r.infoAt) > validity
+	})
+	if len(fit) == 0 {
+		return nil
+	}
+	return slices.MinFunc(fit, func(a, b *watched) int {
+		return cmp.Or(cmp.Compare(b.replicaOffset(), a.replicaOffset()), cmp.Compare(a.info.RunID, b.info.RunID))
+	})
+}
+
+// replicaOffset is slave_repl_offset, which a master does not give.
+func (w *watched) replicaOffset() int64 {
+	if w.info.IsMaster {
+		return 0
+	}
+	return w.info.Position.Offset
+}
+
+func (s *sentinel) promote() {
+	f, from := s.failover, s.master.node
+	f.candidate.replicaOf(nil, func() { s.ledger.promoted(f, from) })
+	s.enter(waitPromotion, "+failover-state-wait-promotion", f.candidate)
+}
+
+func (s *sentinel) checkPromotion() {
+	if f := &s.failover; f.step == waitPromotion && f.candidate.info.IsMaster {
+		s.configEpoch, s.helloAt = f.epoch, 0
+		s.announce("+promoted-slave", f.candidate)
+		s.enter(reconfigure, "+failover-state-reconf-slaves", s.master)
+	}
+}
+
+func (s *sentinel) repointReplicas() {
+	f, awaited := &s.failover, 0
+	for _, r := range s.replicas {
+		if r == f.candidate {
+			continue
+		}
+		if r.repointing == notSent && r.link != nil {
+			r.replicaOf(f.candidate.node, func() {})
+			r.repointing = sent
+			s.announce("+slave-reconf-sent", r)
+		}
+		if r.repointing != done && !r.down {
+			awaited++
+		}
+	}
+	switch {
+	case f.candidate.down:
+	case s.since(f.stepping) > failoverTimeout:
+		s.announce("+failover-end-for-timeout", s.master)
+		s.enter(updateConfig, "+failover-end", s.master)
+	case awaited == 0:
+		s.enter(updateConfig, "+failover-end", s.master)
+	}
+}
+
+func (s *sentinel) checkRepointing(r *watched) {
+	if r.repointing == sent && r.follows == s.failover.candidate.node {
+		r.repointing = inProgress
+		s.announce("+slave-reconf-inprog", r)
+	}
+	if r.repointing == inProgress && r.info.LinkUp {
+		r.repointing = done
+		s.announce("+slave-reconf-done", r)
+	}
+}

@@ -1,0 +1,164 @@
+// Package sim plays Redis nodes, Sentinels, a network and clients against the real election.Core,
+// in virtual time, while a ledger checks baton's promises.
+//
+// A seed decides a whole run: it has one goroutine, reads no clock and iterates over no map.
+// To add a fault, add a row to faultKinds.
+//
+// Only the core is the product's code. The probes and the proxy are models, in which a gate takes
+// effect at once, a request is never half sent, and each address is an IP address.
+package sim
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash"
+	"hash/fnv"
+	"io"
+	"math/rand/v2"
+	"net/netip"
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
+
+// breakage is a deliberate defect in the model of baton, to show that the ledger notices.
+type breakage uint8
+
+const (
+	intact breakage = iota
+	// brokenHold keeps the gate open while there is a master.
+	brokenHold
+	// brokenFence reports each pause as sent, and sends none.
+	brokenFence
+	// brokenClose sends a request again in place of closing its client.
+	brokenClose
+	// brokenMove keeps the first master.
+	brokenMove
+	// brokenProof calls every move lossless.
+	brokenProof
+	// brokenRelease holds clients for ever after a failover.
+	brokenRelease
+)
+
+// options are all that a run depends on.
+type options struct {
+	seed     uint64
+	fault    faultKind
+	breakage breakage
+	// trace, if set, gets a line for each thing that happens.
+	trace io.Writer
+}
+
+type result struct {
+	seed       uint64
+	fault      string
+	violations []violation
+	// hash covers every line of the trace, written or not.
+	hash uint64
+	tally
+}
+
+// world is one run.
+type world struct {
+	options
+	clock
+	dice
+	ledger ledger
+	hash   hash.Hash64
+	line   []byte
+
+	minReplicas int
+	downAfter   time.Duration
+	nodes       []*node
+	sentinels   []*sentinel
+	batons      []*baton
+	// leaving is the master of which a failover is near or under way.
+	leaving *node
+}
+
+func run(o options) result {
+	w := newWorld(o)
+	w.play()
+	return result{seed: o.seed, fault: o.fault.name, violations: w.ledger.violations, hash: w.hash.Sum64(), tally: w.ledger.tally}
+}
+
+func newWorld(o options) *world {
+	w := &world{options: o, clock: clock{now: dawn}, dice: dice{rand.New(rand.NewPCG(o.seed, 0))}, hash: fnv.New64a()}
+	w.ledger.world = w
+	w.minReplicas, w.downAfter = w.IntN(2), pick(w.dice, 5*time.Second, 10*time.Second)
+	batons := max(1+w.IntN(3), o.fault.minBatons)
+	w.note("world", o.fault.name, fmt.Sprintf("with %d batons, min-replicas-to-write %d, down-after %v", batons, w.minReplicas, w.downAfter))
+	w.startNodes()
+	w.startSentinels()
+	for i := range batons {
+		w.batons = append(w.batons, w.newBaton(i+1))
+	}
+	return w
+}
+
+func (w *world) startNodes() {
+	head, history := &entry{}, w.newID()
+	for i := range 3 {
+		n := w.newNode(i + 1)
+		n.head, n.history, w.nodes = head, history, append(w.nodes, n)
+		if i > 0 {
+			n.replicaOf(w.nodes[0])
+		}
+	}
+}
+
+// startSentinels has each somewhere in its periods, as if it had run for long.
+func (w *world) startSentinels() {
+	for i := range 3 {
+		s := &sentinel{host: w.newHost("sentinel", i+1, 26379), runID: w.newID(), helloAt: w.now - w.between(0, helloPeriod)}
+		infoAt := w.now - w.between(0, infoPeriod)
+		for _, n := range w.nodes {
+			known := &watched{node: n, info: n.info(), follows: n.master, infoAt: infoAt, pongAt: w.now}
+			known.info.LinkUp = n.master != nil
+			s.replicas = append(s.replicas, known)
+		}
+		s.master, s.replicas = s.replicas[0], s.replicas[1:]
+		for _, other := range w.sentinels {
+			s.meet(other)
+			other.meet(s)
+		}
+		w.sentinels = append(w.sentinels, s)
+		w.after(w.between(0, time.Second), s.tick)
+	}
+}
+
+func (s *sentinel) meet(other *sentinel) {
+	s.peers = append(s.peers, &peer{sentinel: other, out: wire{from: s.host, to: other.host}, back: wire{from: other.host, to: s.host}})
+}
+
+// newID returns a run id or a replication id.
+func (w *world) newID() string {
+	return fmt.Sprintf("%016x%016x%08x", w.Uint64(), w.Uint64(), w.Uint32())
+}
+
+func (w *world) node(a address.Address) *node {
+	for _, n := range w.nodes {
+		if n.address == a {
+			return n
+		}
+	}
+	return nil
+}
+
+func (w *world) sentinel(addr netip.AddrPort) *sentinel {
+	for _, s := range w.sentinels {
+		if s.addr == addr {
+			return s
+		}
+	}
+	return nil
+}
+
+func (w *world) note(who, what, detail string) {
+	w.line = binary.LittleEndian.AppendUint64(w.line[:0], uint64(w.now))
+	w.line = append(append(append(w.line, who...), what...), detail...)
+	w.hash.Write(w.line)
+	if w.trace != nil {
+		fmt.Fprintf(w.trace, "%10.6f %-15s %s %s\n", w.since(dawn).Seconds(), who, what, detail)
+	}
+}
