@@ -79,14 +79,14 @@ func (v *conversation) nextRequest(p []byte) (int, bool) {
 func (v *conversation) requested(command resp.Command) bool {
 	switch command {
 	case resp.Ordinary:
-		v.writes = max(v.writes, kept)
+		v.writes.use()
 	case resp.Ping:
 	case resp.Wait:
 		return v.writes != lost
 	case resp.ScanFirst:
 		v.cursor = kept
 	case resp.ScanNext:
-		v.cursor = max(v.cursor, kept)
+		v.cursor.use()
 		return v.cursor != lost
 	case resp.Uncountable:
 		v.pin()

@@ -126,3 +126,10 @@ const (
 )
 
 func (t trace) String() string { return [...]string{"unused", "kept", "lost"}[t] }
+
+// use notes a request that leaves it on the present server, which does not undo a loss.
+func (t *trace) use() {
+	if *t == unused {
+		*t = kept
+	}
+}
