@@ -100,6 +100,7 @@ func crashedMaster(w *world) {
 	w.crashed()
 	if w.oneIn(2) {
 		w.nodes[0].restart()
+		w.settle()
 	}
 }
 

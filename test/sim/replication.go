@@ -78,8 +78,11 @@ func (n *node) advance(head *entry) {
 func (s *stream) feed(head *entry) {
 	s.back.lag = s.replica.lag
 	s.reply(func() {
-		s.received = head
-		s.replica.catchUp()
+		// Lag is spent in the master's buffers, which die with it.
+		if s.server.life == alive {
+			s.received = head
+			s.replica.catchUp()
+		}
 	})
 }
 

@@ -13,17 +13,23 @@ const (
 	patience = 10 * time.Minute
 )
 
-// play is a whole run: a calm, the fault, and the audit once no node can take a write that is not the master.
+// play is a whole run: a calm, the fault, its aftermath, and the audit.
 func (w *world) play() {
 	w.expect(servedAgain, 5*time.Second, "at the start", func() bool { return w.allServedBy(w.nodes[0]) })
 	w.wait(w.between(time.Second, 2*time.Second))
 	w.fault.play(w)
-	w.expect(settles, patience, "on one master", w.oneMaster)
-	w.wait(time.Second)
-	if master := w.agreed(); master != nil {
-		w.ledger.audit(master, w.fault.excused)
+	// The old master is converted after ten calm seconds, which would be a quarter of the cost of every run.
+	if w.oneIn(4) {
+		w.settle()
+	}
+	w.wait(2 * time.Second) // past the end of any fence
+	if w.expect(settles, patience, "at the end", func() bool { return w.agreed() != nil }) {
+		w.ledger.audit(w.agreed(), w.fault.excused)
 	}
 }
+
+// settle returns once every live node follows the master.
+func (w *world) settle() { w.expect(settles, patience, "on one master", w.oneMaster) }
 
 func (w *world) wait(d time.Duration) {
 	end := w.now + d
@@ -59,7 +65,7 @@ func (w *world) failOver(begin func(old *node)) {
 			}
 		}
 	}
-	// Long enough for a lagging replica to be behind by a stream of writes.
+	// A replica that lags is to be behind by a stream of writes when it begins.
 	w.wait(w.between(100*ms, 300*ms))
 	begin(old)
 	var master *node

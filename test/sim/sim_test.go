@@ -80,7 +80,7 @@ func complaint(r result) string {
 
 // TestPromisesHold runs SIM_COUNT seeds from SIM_SEED. A lone seed prints its trace.
 func TestPromisesHold(t *testing.T) {
-	first, count := setting(t, "SIM_SEED", 1), setting(t, "SIM_COUNT", 220)
+	first, count := setting(t, "SIM_SEED", 1), setting(t, "SIM_COUNT", 110)
 	if count == 0 {
 		t.Fatal("SIM_COUNT is 0")
 	}

@@ -86,7 +86,7 @@ func newWorld(o options) *world {
 	w := &world{options: o, clock: clock{now: dawn}, dice: dice{rand.New(rand.NewPCG(o.seed, 0))}, hash: fnv.New64a()}
 	w.ledger.world = w
 	w.minReplicas, w.downAfter = w.IntN(2), pick(w.dice, 5*time.Second, 10*time.Second)
-	batons := max(1+w.IntN(3), o.fault.minBatons)
+	batons := max(pick(w.dice, 1, 1, 2, 3), o.fault.minBatons)
 	w.note("world", o.fault.name, fmt.Sprintf("with %d batons, min-replicas-to-write %d, down-after %v", batons, w.minReplicas, w.downAfter))
 	w.startNodes()
 	w.startSentinels()
