@@ -10,7 +10,7 @@ RACE_TEST = CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel $(PARALLEL) 
 TEST_TOOLS = redis haproxy chromium redis7 redis8 valkey9 prometheus redis-py ioredis
 DEPLOY_TOOLS = kustomize helm systemd-analyze
 
-.PHONY: build tools test test-short test-deploy pod-deletion handover lint demo bench soak chaos dist image test-image clean
+.PHONY: build tools test test-short test-deploy pod-deletion handover lint demo bench soak chaos sim dist image test-image clean
 
 # The tag leaves out HTTP/2, half a megabyte that plain-text ports never use.
 build:
@@ -77,6 +77,12 @@ pod-deletion: build
 	@scripts/install-tool redis
 	@go build -o bin/poddeletion ./test/deploy/poddeletion
 	@BATON_BINARY=bin/baton exec bin/poddeletion $(PODFLAGS)
+
+# A lone seed prints its trace. For example: make sim SIM_SEED=78 SIM_COUNT=1
+SIM_SEED ?= 1
+SIM_COUNT ?= 10000
+sim:
+	SIM_SEED=$(SIM_SEED) SIM_COUNT=$(SIM_COUNT) CGO_ENABLED=0 go test -count=1 -timeout 0 -v -run PromisesHold ./test/sim
 
 dist:
 	scripts/dist '$(VERSION)'
