@@ -48,6 +48,7 @@ type SentinelStatus struct {
 	MasterDown  bool           `json:"master_down"`
 	FailingOver bool           `json:"failing_over"`
 	Error       string         `json:"error"`
+	Learned     bool           `json:"learned"`
 }
 
 // NodeStatus is one Redis process.
@@ -87,7 +88,7 @@ func (r *Report) Status() Status {
 		Failovers: append([]Failover{}, r.History.Recent...),
 		Problems:  convert(r.Problems(), func(p sentinel.Problem) ProblemStatus { return ProblemStatus{p.Cause, p.Remedy} }),
 		Sentinels: convert(slices.DeleteFunc(slices.Clone(s.Sentinels), func(v sentinel.Sentinel) bool { return v.Unused }), func(v sentinel.Sentinel) SentinelStatus {
-			return SentinelStatus{v.Name, v.Addr, v.Up, v.Subscribed, v.Master, v.Epoch, v.Agrees, v.MasterDown, v.FailingOver, v.Error}
+			return SentinelStatus{v.Name, v.Addr, v.Up, v.Subscribed, v.Master, v.Epoch, v.Agrees, v.MasterDown, v.FailingOver, v.Error, v.Learned}
 		}),
 		Nodes: convert(s.Nodes, func(n sentinel.Node) NodeStatus {
 			return NodeStatus{n.Name, n.Addr, n.Up, string(n.Role), n.Version, n.Loading, n.Writable, n.Linked, n.LagBytes, n.Error}

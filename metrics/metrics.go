@@ -45,6 +45,7 @@ func collectState(s scrape.Writer, r *health.Report) {
 	s.Gauge("outage_seconds", "How long clients have been without a master; 0 while serving.", holding.Seconds())
 	s.Counter("holds_total", "Times that clients were held, whether or not the master changed.", r.History.Holds)
 	s.Seconds("hold_seconds_total", "The length of all holds that have ended.", r.History.Held)
+	s.Counter("stalls_total", "Times that baton fell behind, and let nothing pass until it had asked again.", snapshot.Stalls)
 	s.Counter("failovers_total", "Changes of master.", r.History.Failovers)
 	if len(r.History.Recent) > 0 {
 		last := r.History.Recent[0]

@@ -12,7 +12,7 @@ import (
 func export(v *election.View, group string, problems []diagnose.Problem) *Snapshot {
 	s := &Snapshot{
 		State: State(v.State), Gate: Gate(v.Gate), Reason: v.Reason, Since: v.Since, Group: group,
-		Epoch: v.Master.Epoch, Inherits: v.Inherits, Degraded: v.Degraded(), AllTried: v.AllTried(),
+		Epoch: v.Master.Epoch, Inherits: v.Inherits, Degraded: v.Degraded(), AllTried: v.AllTried(), Stalls: v.Lease.Stalls,
 		Sentinels: exportSentinels(v),
 	}
 	processes := v.Processes()
@@ -24,7 +24,7 @@ func export(v *election.View, group string, problems []diagnose.Problem) *Snapsh
 		}
 	}
 	for _, n := range v.Names {
-		if !n.Literal() {
+		if !n.Literal() && (n.Error == "" || !v.OnlyLearned(n.Host)) {
 			s.Names = append(s.Names, Name{Name: n.Host, Addrs: n.Addrs, Error: n.Error, Remedy: n.Remedy, Failures: n.Failures, Changes: n.Changes})
 		}
 	}
@@ -40,11 +40,15 @@ func exportContact(c *election.Contact, remedy string, now time.Time) Contact {
 
 func exportSentinels(v *election.View) []Sentinel {
 	all := make([]Sentinel, 0, len(v.Sentinels))
+	unheard := v.Unheard()
 	for _, s := range v.Sentinels {
+		if s.Learned && !s.Answering(v.Now) && !slices.ContainsFunc(unheard, func(p election.Peer) bool { return p.Address == s.Name }) {
+			continue
+		}
 		all = append(all, Sentinel{
 			Contact: exportContact(&s.Contact, diagnose.SentinelRemedy(s.Fault), v.Now), Name: s.Name.String(), Addr: s.Addr, RunID: s.RunID, Subscribed: s.Subscribed,
 			Master: s.Master.String(), Epoch: s.Epoch, MasterDown: s.MasterDown, Quorum: s.Quorum, Peers: s.Peers, QuorumError: s.QuorumError,
-			Agrees: v.Agrees(s), FailingOver: s.Answering(v.Now) && s.Failover.Stage != election.Idle, Unused: v.Unused(s),
+			Agrees: v.Agrees(s), FailingOver: s.Answering(v.Now) && s.Failover.Stage != election.Idle, Unused: v.Unused(s), Learned: s.Learned,
 		})
 	}
 	slices.SortFunc(all, func(a, b Sentinel) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.Addr.Compare(b.Addr)) })

@@ -56,6 +56,8 @@ type Snapshot struct {
 	Degraded bool
 	// AllTried says that every name, Sentinel and node has had its first attempt.
 	AllTried bool
+	// Stalls counts the times that the watcher fell behind, and had to ask again.
+	Stalls uint64
 
 	Sentinels []Sentinel
 	// Nodes has each process once.
@@ -63,6 +65,8 @@ type Snapshot struct {
 	Names []Name
 	// Problems has those that have outlasted what a good failover shows of them.
 	Problems []Problem
+
+	lease *lease
 }
 
 // Contact is how a peer has been answering.
@@ -77,7 +81,7 @@ type Contact struct {
 // Sentinel is one address of a Sentinel, and its last answer.
 type Sentinel struct {
 	Contact
-	// Name is host:port as configured, and Addr one of its addresses.
+	// Name is host:port as configured or announced, and Addr one of its addresses.
 	Name       string
 	Addr       netip.AddrPort
 	RunID      string
@@ -94,6 +98,8 @@ type Sentinel struct {
 	QuorumError string
 	// Unused marks the IPv6 address of a name whose Sentinel has only ever answered on IPv4, or the reverse. It is no fault.
 	Unused bool
+	// Learned says that it is known from another Sentinel. Such a one is left out while its peers cannot reach it either.
+	Learned bool
 }
 
 // Role is what a node says it is. It is empty if the node has never answered.

@@ -27,6 +27,9 @@ import (
 	"github.com/baton/baton/internal/resolve"
 )
 
+// publishInterval is fine enough for the hold timeout, and for the grace of a problem.
+const publishInterval = 225 * time.Millisecond
+
 // Config says what to watch. Only Sentinels is required.
 type Config struct {
 	// Sentinels are host[:26379]. A name with many addresses is many Sentinels.
@@ -41,6 +44,8 @@ type Config struct {
 	DNSServers []string
 	// HoldTimeout is how long an outage lasts before the state is Down. Zero means 30 s.
 	HoldTimeout time.Duration
+	// Discover has the Sentinels that are not given learned from those that are. Only the one that leads a failover announces it.
+	Discover bool
 	// Fence pauses the old master's writes during a failover.
 	Fence bool
 	// CheckQuorum adds SENTINEL CKQUORUM to each poll of a Sentinel, and CheckFence
@@ -48,7 +53,7 @@ type Config struct {
 	// so with either, a Snapshot has each problem at once.
 	CheckQuorum, CheckFence bool
 	// Publish gets each Snapshot in order, on the watcher's goroutine. It must not block.
-	// It is called also when nothing has changed: at least every 250 ms, and every 5 ms during a failover.
+	// It is called also when nothing has changed: about every 250 ms, and at each step of a failover.
 	Publish func(*Snapshot)
 	Log     *zap.Logger
 }
@@ -73,9 +78,11 @@ type Watcher struct {
 	snapshot atomic.Pointer[Snapshot]
 
 	// These belong to the goroutine of Run.
-	rules    election.Config
-	probes   *probe.Set
-	reporter *diagnose.Reporter
+	rules       election.Config
+	probes      *probe.Set
+	reporter    *diagnose.Reporter
+	lease       *lease
+	publishedAt time.Time
 }
 
 // New checks the configuration. It does not touch the network.
@@ -100,14 +107,14 @@ func New(config Config) (*Watcher, error) {
 	dns := resolve.System(config.DNSServers)
 	dns.Log = config.Log
 	w := &Watcher{
-		config: config, recheck: probe.NewCue(), reporter: diagnose.NewReporter(config.Log),
+		config: config, lease: &lease{began: time.Now()}, recheck: probe.NewCue(), reporter: diagnose.NewReporter(config.Log),
 		rules: election.Config{Sentinels: sentinels, Nodes: nodes, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second), Fence: config.Fence},
 		probes: probe.New(probe.Config{
 			Group: config.Group, SentinelAccess: config.SentinelAccess.withTimeout(), NodeAccess: config.NodeAccess.withTimeout(),
-			Resolver: resolve.New(dns), CheckQuorum: config.CheckQuorum, CheckFence: config.CheckFence,
+			Resolver: resolve.New(dns), Discover: config.Discover, CheckQuorum: config.CheckQuorum, CheckFence: config.CheckFence,
 		}),
 	}
-	w.snapshot.Store(&Snapshot{Reason: "no Sentinel has answered yet", Since: time.Now(), Group: config.Group})
+	w.snapshot.Store(&Snapshot{Reason: "no Sentinel has answered yet", Since: time.Now(), Group: config.Group, lease: w.lease})
 	return w, nil
 }
 
@@ -141,22 +148,36 @@ func (w *Watcher) Run(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
-		var event election.Event
+		var orders *election.Orders
+		news := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.recheck:
 			w.probes.AskNodes()
 			continue
-		case event = <-w.probes.Events():
+		case event := <-w.probes.Events():
+			orders, news = core.Step(event, time.Now()), true
 		case <-timer.C:
-			event = election.Tick{}
+			now := time.Now() // first, since the tick vouches for everything up to it
+			orders = core.Step(election.Tick{CaughtUp: w.probes.CaughtUp()}, now)
 		}
-		orders := core.Step(event, time.Now())
-		w.publish(&core.View)
-		// After publish, so that the gate closes before the fence goes up.
+		w.announce(&core.View, news)
+		// After the announcement, so that the gate closes before the fence goes up.
 		w.probes.Obey(ctx, orders)
 		timer.Reset(time.Until(orders.TickAt))
+	}
+}
+
+// announce renews the lease. It publishes too, unless it has little to say: most ticks only renew.
+func (w *Watcher) announce(v *election.View, news bool) {
+	if next := (terms{v.State, v.Gate, v.Master.ID}); next != w.lease.terms {
+		w.lease.runUntil(time.Time{})
+		w.lease, news = &lease{terms: next, began: v.Now}, true
+	}
+	w.lease.runUntil(v.Lease.Until)
+	if !v.Waking() && (news || v.Now.Sub(w.publishedAt) >= publishInterval) {
+		w.publish(v)
 	}
 }
 
@@ -168,6 +189,7 @@ func (w *Watcher) publish(v *election.View) {
 		shown = current
 	}
 	snapshot := export(v, group, shown)
+	snapshot.lease, w.publishedAt = w.lease, v.Now
 	w.snapshot.Store(snapshot)
 	if w.config.Publish != nil {
 		w.config.Publish(snapshot)

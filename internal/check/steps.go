@@ -41,7 +41,9 @@ func lookedAt(s *sentinel.Snapshot, withFence bool) []Step {
 	var all []Step
 	var voters []sentinel.Sentinel
 	for _, v := range s.Sentinels {
-		all = append(all, sentinelStep(v))
+		if v.Up || !v.Learned {
+			all = append(all, sentinelStep(v))
+		}
 		if v.Up && !slices.ContainsFunc(voters, func(other sentinel.Sentinel) bool { return other.RunID == v.RunID }) {
 			voters = append(voters, v)
 		}

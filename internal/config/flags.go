@@ -26,6 +26,7 @@ type flagSpec struct{ name, kind, fallback, usage string }
 func flagSpecs() []flagSpec {
 	return slices.Concat([]flagSpec{
 		{"sentinel", kindList, "", "Sentinels as host[:26379], comma-separated or repeated; a name with many addresses is many Sentinels"},
+		{"discover", kindSwitch, "true", "learn the other Sentinels from those that are given"},
 		{"master-name", kindName, "", "the Sentinel group to follow (default: the only one)"},
 		{"listen", kindAddress, ":6379", "where clients reach the master"},
 		{"replica-listen", kindAddress, "", "where clients reach the replicas (default: off)"},

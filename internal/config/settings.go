@@ -28,7 +28,7 @@ type Settings struct {
 	HealthListen, MetricsListen []string
 
 	HoldTimeout, IdleTimeout, DrainTimeout time.Duration
-	Fence                                  bool
+	Discover, Fence                        bool
 	MaxConnections                         int
 	LogLevel, LogFormat                    string
 
@@ -82,6 +82,7 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 		HoldTimeout:    r.duration("hold-timeout"),
 		IdleTimeout:    r.duration("idle-timeout"),
 		DrainTimeout:   r.duration("drain-timeout"),
+		Discover:       r.enabled("discover"),
 		Fence:          r.enabled("fence"),
 		MaxConnections: r.count("max-connections"),
 		LogLevel:       r.oneOf("log-level", "debug", "info", "warn", "error"),

@@ -60,6 +60,7 @@ func Problems(f Facts) []Problem {
 	var all list
 	if f.View != nil {
 		all.sentinels(f.View)
+		all.unheard(f.View)
 		all.agreement(f.View, f.Group)
 		all.nodes(f.View)
 		all.names(f.View)
@@ -76,7 +77,7 @@ func (l *list) add(p Problem) { *l = append(*l, p) }
 
 func (l *list) names(v *election.View) {
 	for _, n := range v.Names {
-		if n.Error != "" {
+		if n.Error != "" && !v.OnlyLearned(n.Host) {
 			l.add(Problem{Kind: DNS, Subject: n.Host, Severity: Fail, Cause: n.Error, Remedy: n.Remedy})
 		}
 	}

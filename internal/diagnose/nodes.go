@@ -2,12 +2,26 @@ package diagnose
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/baton/baton/internal/election"
 )
 
+// emptiedFor is how long the loss of the data stays a problem: long enough for an alert to fire and be seen.
+const emptiedFor = 15 * time.Minute
+
 func (l *list) nodes(v *election.View) {
+	if v.Now.Sub(v.EmptiedAt) < emptiedFor {
+		l.add(Problem{
+			Kind: Node, Subject: "data", Severity: Warn,
+			Cause:  fmt.Sprintf("the data is gone: at %s the master came back empty, and its replicas copy that", v.EmptiedAt.UTC().Format(time.RFC3339)),
+			Remedy: "restore a backup if the data matters; turn persistence on, or delay a master's restart until Sentinel has failed it over",
+		})
+	}
 	for _, names := range v.Processes() {
+		if v.OnlyOfStrays(names[0]) {
+			continue
+		}
 		subject := names[0].Address.String()
 		for _, n := range names {
 			if n.Fault.Failed() {
@@ -34,7 +48,7 @@ func roleProblem(v *election.View, n *election.Node) (Problem, bool) {
 	case !n.Answering(v.Now):
 	case n.Loading:
 		return Problem{grace: longGrace, Cause: fmt.Sprintf("Redis %s is loading its data", n.Address), Remedy: "wait for it"}, true
-	case v.Master.None() || v.Leader != nil:
+	case v.Master.None() || v.Failover.Stage != election.Idle:
 		// Roles are judged against a master that is staying.
 	case n.RunID == v.Master.RunID && !n.Writable:
 		return Problem{

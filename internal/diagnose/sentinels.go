@@ -9,6 +9,11 @@ import (
 	"github.com/baton/baton/internal/election"
 )
 
+const (
+	noEventsRemedy = "allow the Sentinel user SUBSCRIBE, PING and all channels"
+	remonitor      = "send it SENTINEL REMOVE, and SENTINEL MONITOR with the present master; SENTINEL RESET would keep its master and epoch"
+)
+
 // SentinelSubject is the Subject of the problems of the Sentinel at one address of name.
 func SentinelSubject(name string, addr netip.AddrPort) string {
 	if name == addr.String() {
@@ -29,14 +34,33 @@ func (l *list) sentinels(v *election.View) {
 // sentinelProblem returns the worst that the Sentinel has. Its cause follows the Sentinel's name.
 func sentinelProblem(v *election.View, s *election.Sentinel) (Problem, bool) {
 	switch {
+	case s.Learned && (!s.Answering(v.Now) || !s.Subscribed):
+		// It matters only if it is alive, and then it is among the unheard.
 	case s.Fault.Failed() && !v.Unused(s):
 		return Problem{Severity: Fail, Cause: ": " + s.Fault.Text, Remedy: SentinelRemedy(s.Fault)}, true
 	case !s.Answering(v.Now):
+	case s.Stray:
+		return Problem{
+			Severity: Fail, grace: shortGrace, key: "stray",
+			Cause:  fmt.Sprintf(" is a stray, and is not followed: it alone names %s, at epoch %d; if the others come to hear it, they will follow it", s.Master, s.Epoch),
+			Remedy: "stop it, or " + remonitor,
+		}, true
 	case !s.Subscribed:
 		return Problem{
 			Severity: Fail, grace: shortGrace, key: "no events",
 			Cause:  " sends no events, so a failover may be seen too late to save its writes: " + cmp.Or(s.SubscriptionFault.Text, "it has not confirmed the subscription"),
-			Remedy: "allow the Sentinel user SUBSCRIBE, PING and all channels",
+			Remedy: noEventsRemedy,
+		}, true
+	case v.State == election.Serving && v.FailsOver(s) && s.Failover.Stage == election.Selected:
+		return Problem{
+			Severity: Fail, key: "promoting",
+			Cause:  fmt.Sprintf(" still waits to promote %s, and clients are back on %s: if it succeeds, their writes may be lost", s.Failover.Candidate, v.Master.Address),
+			Remedy: "stop that replica, or send this Sentinel SENTINEL RESET, which withdraws the failover",
+		}, true
+	case s.Tilt:
+		return Problem{
+			Severity: Warn, Cause: " is in TILT, so it leads no failover and its down flags are not believed",
+			Remedy: "it ends 30 s after the last stall or jump of its clock; if it recurs, give that Sentinel more CPU or a steady clock",
 		}, true
 	case s.MasterDown:
 		return Problem{
@@ -45,6 +69,32 @@ func sentinelProblem(v *election.View, s *election.Sentinel) (Problem, bool) {
 		}, true
 	}
 	return Problem{}, false
+}
+
+func (l *list) unheard(v *election.View) {
+	for _, p := range v.Unheard() {
+		name := v.Name(p.Address.Host)
+		why, remedy := cmp.Or(name.Error, "it has not answered"), name.Remedy
+		for _, s := range v.Sentinels {
+			switch {
+			case s.Name != p.Address || v.Unused(s):
+			case s.Fault.Failed():
+				why, remedy = s.Fault.Text, SentinelRemedy(s.Fault)
+			case !s.Subscribed && s.SubscriptionFault.Failed():
+				why, remedy = s.SubscriptionFault.Text, noEventsRemedy
+			case s.Answering(v.Now) && s.Subscribed:
+				why = "another Sentinel answers at its address"
+			}
+		}
+		if remedy != "" {
+			remedy += "; or "
+		}
+		l.add(Problem{
+			Kind: Sentinel, Subject: p.Address.String(), Severity: Warn, grace: shortGrace, key: "unheard",
+			Cause:  fmt.Sprintf("Sentinel %s, which its peers can reach, cannot be heard, so a failover that it leads may lose writes: %s", p.Address, why),
+			Remedy: remedy + "add to --sentinel an address at which baton can reach it",
+		})
+	}
 }
 
 func (l *list) agreement(v *election.View, group string) {
@@ -62,14 +112,14 @@ func (l *list) agreement(v *election.View, group string) {
 			Kind: Agreement, Subject: group, Severity: Fail, grace: shortGrace, key: "disagree",
 			Cause: fmt.Sprintf("the Sentinels disagree: %s names %s at epoch %d, and %s names %s at epoch %d",
 				first.Label(), first.Master, first.Epoch, other.Label(), other.Master, other.Epoch),
-			Remedy: "check that they can reach each other; SENTINEL RESET one that is stale",
+			Remedy: "check that they can reach each other; if one stays stale, " + remonitor,
 		})
 	}
-	if given, known := givenSentinels(v, voters), first.Peers+1; known > given {
+	if given, known := givenSentinels(v, voters), first.Peers+1; known > given && len(first.PeerList) == 0 {
 		l.add(Problem{
 			Kind: Agreement, Subject: group, Severity: Warn, grace: longGrace,
 			Cause:  fmt.Sprintf("baton is given %d of %d Sentinels, and cannot save the writes of a failover that another leads", given, known),
-			Remedy: "give --sentinel all of them, or SENTINEL RESET to forget those that are gone",
+			Remedy: "give --sentinel all of them, or leave --discover on and allow the Sentinel user SENTINEL SENTINELS; SENTINEL RESET forgets those that are gone",
 		})
 	}
 	if i := slices.IndexFunc(voters, func(s *election.Sentinel) bool { return s.QuorumError != "" }); i >= 0 {

@@ -24,6 +24,7 @@ type View struct {
 	Now    time.Time
 	Observations
 	Decision
+	Lease Lease
 }
 
 // Core is a View and the means to advance it. It is not safe for concurrent use.
@@ -39,10 +40,16 @@ func New(config Config, now time.Time) *Core {
 
 // Step takes in one event and decides again. The Orders are good until the next Step.
 func (c *Core) Step(event Event, now time.Time) *Orders {
-	c.Now = now
+	lastGate := c.Gate
+	c.advance(now)
 	event.apply(&c.View)
 	c.reconcile()
-	c.decide()
+	c.finishAsking()
+	if !c.Waking() {
+		c.markStrays()
+		c.decide()
+	}
+	c.renewLease(lastGate)
 	c.order()
 	return &c.orders
 }

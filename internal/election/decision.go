@@ -1,6 +1,7 @@
 package election
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -58,27 +59,37 @@ type Decision struct {
 	deposed   string
 	deposedAt time.Time
 
-	// Leader is the Sentinel whose failover of Master clients are held for.
-	Leader *Sentinel
-	Fence  Fence
+	// EmptiedAt is when a master that had keys was last replaced by one with nothing of them.
+	EmptiedAt time.Time
+	// lastInfo is what last said of itself as the master.
+	lastInfo Info
+
+	// Failover is the step of the one that clients are held for.
+	Failover Step
+	Fence    Fence
 }
 
 // decide is the whole of baton's judgement: a function of the last decision, the observations and the time.
 func (v *View) decide() {
 	master, whyNone := v.elect()
 	v.adopt(master)
-	v.Leader = nil
+	v.Failover = Step{}
 	if master.None() {
 		v.hold(Sealed, whyNone)
 		return
 	}
-	v.Leader = v.findLeader()
 	why := v.absence(master)
-	if v.Leader != nil {
+	if leader := v.findLeader(); leader != nil {
 		if why == "" {
-			why = "Sentinel " + v.Leader.Label() + " is failing " + master.Address.String() + " over"
+			why = "Sentinel " + leader.Label() + " is failing " + master.Address.String() + " over"
 		}
-		v.hold(v.handOver(v.Leader), why)
+		v.Failover = leader.Failover.Step
+		v.hold(v.handOver(leader), why)
+		return
+	}
+	if candidate := v.unannouncedCandidate(); candidate != nil {
+		v.Failover = Step{Stage: Selected, From: master.Address, Candidate: candidate.Address}
+		v.hold(Sealed, cmp.Or(why, fmt.Sprintf("%s has been promoted, perhaps by a Sentinel that baton does not hear", candidate.Address)))
 		return
 	}
 	if v.Fence.master.ID == master.ID {
@@ -105,9 +116,23 @@ func (v *View) adopt(master Master) {
 		}
 	}
 	v.Master = master
-	if !master.None() {
-		v.last = master
+	if master.None() {
+		return
 	}
+	info := v.Node(master.Address).Info
+	if emptied(v.lastInfo, info) {
+		v.EmptiedAt = v.Now
+	}
+	if v.last.None() {
+		// A Sentinel that has yet to answer may be leading a failover.
+		v.askAgain()
+	}
+	v.last, v.lastInfo = master, info
+}
+
+// emptied reports whether a new master has begun afresh where the last one had keys.
+func emptied(last, next Info) bool {
+	return last.Keys > 0 && next.RunID != last.RunID && next.Inherited.History != last.Position.History && (next.Keys == 0 || next.LoadedNothing)
 }
 
 func (v *View) serve() {

@@ -101,13 +101,15 @@ func (v *View) absence(m Master) string {
 	return ""
 }
 
+func (v *View) healthy(m Master) bool { return v.standing(m) && v.absence(m) == "" }
+
 // elect returns the master, or none and why.
 func (v *View) elect() (Master, string) {
 	current := v.Master
 	if !v.standing(current) {
 		current = Master{}
 	}
-	healthy := !current.None() && v.absence(current) == ""
+	healthy := v.healthy(current)
 	voters := v.Voters()
 	if len(voters) == 0 {
 		if healthy {

@@ -12,11 +12,6 @@ import (
 // that is no longer watched changes nothing.
 type Event interface{ apply(*View) }
 
-// Tick is time passing. It is due at Orders.TickAt.
-type Tick struct{}
-
-func (Tick) apply(*View) {}
-
 // NameAnswered is the outcome of one lookup.
 type NameAnswered struct {
 	Host   string
@@ -37,8 +32,14 @@ type SentinelAnswered struct {
 
 func (e SentinelAnswered) apply(v *View) {
 	s := v.sentinel(e.Sentinel)
+	if s.RunID != e.Answer.RunID {
+		s.Stray, s.agreedOn = false, ""
+	}
 	s.succeed(e.AskedAt)
 	s.Answer = e.Answer
+	// In TILT it has stopped updating its flags.
+	s.MasterDown = s.MasterDown && !s.Tilt
+	v.learnFrom(s)
 	if e.AskedAt.After(s.publishedAt) {
 		s.Failover = s.Failover.advance(e.Answer.Step, v.Now)
 	}
@@ -50,7 +51,14 @@ type SentinelFailed struct {
 	Fault    fault.Fault
 }
 
-func (e SentinelFailed) apply(v *View) { v.sentinel(e.Sentinel).fail(e.Fault) }
+func (e SentinelFailed) apply(v *View) {
+	if !v.ownTimeout(e.Fault) {
+		v.sentinel(e.Sentinel).fail(e.Fault)
+	}
+}
+
+// ownTimeout reports whether the fault is a deadline that passed while baton was stalled.
+func (v *View) ownTimeout(f fault.Fault) bool { return f.Kind == fault.Silent && v.justWoke() }
 
 // Subscribed says that a Sentinel's events are heard from now on.
 type Subscribed struct{ Sentinel SentinelAddress }
@@ -91,8 +99,8 @@ type PauseSent struct {
 func (e NodeAnswered) apply(v *View) {
 	n := v.Node(e.Node)
 	n.succeed(e.AskedAt)
-	n.Info, n.Addr, n.HeardAt, n.gone = e.Info, e.Addr, e.AskedAt, false
-	n.id = e.Info.RunID + "@" + e.Addr.String()
+	n.update(e.Info, e.Addr, v.Now)
+	n.HeardAt, n.gone = e.AskedAt, false
 	if e.Pause == nil {
 		return
 	}
@@ -111,6 +119,9 @@ type NodeFailed struct {
 func (e NodeFailed) apply(v *View) {
 	// An error reply shows that Redis lived when it was sent, which was at most about this long ago.
 	const transit = 25 * time.Millisecond
+	if v.ownTimeout(e.Fault) {
+		return
+	}
 	n := v.Node(e.Node)
 	n.fail(e.Fault)
 	if e.Fault.FromRedis() {

@@ -1,4 +1,4 @@
 package election
 
 // Healthy reports whether nothing speaks against m.
-func (v *View) Healthy(m Master) bool { return v.standing(m) && v.absence(m) == "" }
+func (v *View) Healthy(m Master) bool { return v.healthy(m) }

@@ -14,7 +14,7 @@ const (
 	// it and lifted by letting it run out. Redis keeps the later end and the stricter
 	// kind of two pauses, so this never shortens an operator's, as CLIENT UNPAUSE would.
 	pauseLength = 500 * time.Millisecond
-	// pauseMargin allows for the time that a closing gate takes to reach the clients.
+	// pauseMargin allows for the node's clock running ahead of baton's.
 	pauseMargin = 100 * time.Millisecond
 )
 
@@ -42,6 +42,9 @@ type pause struct {
 	position Position
 }
 
+// safeUntil is when the pause can no longer be counted on.
+func (p pause) safeUntil() time.Time { return p.until.Add(-pauseMargin) }
+
 // renewed adds a pause that was asked for at askedAt and confirmed at now. The run
 // is unbroken only if the last one, of the same fence, was still in force then.
 func (p pause) renewed(fenceSince, askedAt, now time.Time, length time.Duration, reached Position) pause {
@@ -52,9 +55,10 @@ func (p pause) renewed(fenceSince, askedAt, now time.Time, length time.Duration,
 	return p
 }
 
-// raiseFence orders a fence for the leader's failover, unless it has one.
-func (v *View) raiseFence(leader *Sentinel) {
-	if !v.Config.Fence || v.Fence.master.ID == v.Master.ID && !v.Fence.Since.Before(leader.Failover.selectedAt) {
+// raiseFence orders a fence for the leader's failover, unless it has one. A promotion that comes after that has run out gets another.
+func (v *View) raiseFence(leader *Sentinel, candidate *Node) {
+	has := v.Fence.master.ID == v.Master.ID && !v.Fence.Since.Before(leader.Failover.selectedAt) && candidate.promotedAt.Before(v.Fence.Until)
+	if !v.Config.Fence || has {
 		return
 	}
 	length := maxFence
@@ -64,11 +68,11 @@ func (v *View) raiseFence(leader *Sentinel) {
 	v.Fence = Fence{Node: v.Master.Address, master: v.Master, Since: v.Now, Until: v.Now.Add(length)}
 }
 
-// fencedPause returns the pause by which the fence stopped its node's writes, if it has.
+// fencedPause returns the pause by which the fence stops its node's writes, if that is in force.
 func (v *View) fencedPause() (pause, bool) {
 	if v.Fence.master.None() {
 		return pause{}, false
 	}
 	p := v.Node(v.Fence.Node).pause
-	return p, !p.since.Before(v.Fence.Since)
+	return p, !p.since.Before(v.Fence.Since) && v.Now.Before(p.safeUntil())
 }

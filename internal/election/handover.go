@@ -1,6 +1,9 @@
 package election
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// Sentinel selects a replica 50 ms or more after it announces a failover, and
@@ -13,8 +16,7 @@ const (
 	// quietFailover is when a failover without news is given up. Its longest
 	// normal step, the wait for the promotion to show, takes about a second.
 	quietFailover = 3 * time.Second
-	// slowFailover replaces it while the leader is alive and its candidate is already
-	// master, or is stalled with the order to become one in its socket.
+	// slowFailover replaces it while the leader is alive and its candidate is already master.
 	slowFailover = 10 * time.Second
 )
 
@@ -22,6 +24,10 @@ const (
 func (v *View) findLeader() *Sentinel {
 	var leader *Sentinel
 	for _, s := range v.Sentinels {
+		if !v.FailsOver(s) {
+			continue
+		}
+		v.noteStalledCandidate(s)
 		if v.awaited(s) && (leader == nil || s.Failover.Stage > leader.Failover.Stage) {
 			leader = s
 		}
@@ -29,33 +35,65 @@ func (v *View) findLeader() *Sentinel {
 	return leader
 }
 
-func (v *View) awaited(s *Sentinel) bool {
-	f := &s.Failover
-	if f.Stage == Idle || !v.SameNode(f.From, v.Master.Address) {
-		return false
+// FailsOver reports whether the Sentinel was last known to be replacing the master.
+func (v *View) FailsOver(s *Sentinel) bool {
+	return s.Failover.Stage != Idle && v.SameNode(s.Failover.From, v.Master.Address)
+}
+
+// noteStalledCandidate keeps a failover from going quiet while a live leader's order to
+// promote may lie in the candidate's socket, until clients have waited as long as they can.
+func (v *View) noteStalledCandidate(leader *Sentinel) {
+	f := &leader.Failover
+	if f.Stage != Selected {
+		return
 	}
+	if f.waitUntil.IsZero() {
+		f.waitUntil = f.began.Add(v.Config.HoldTimeout)
+		if v.State == Holding && v.Since.Before(f.began) {
+			f.waitUntil = v.Since.Add(v.Config.HoldTimeout)
+		}
+	}
+	if candidate := v.Node(f.Candidate); leader.Answering(v.Now) && !candidate.gone && v.Now.Sub(candidate.askedAt) > silence {
+		f.stalledAt = v.Now
+	}
+}
+
+func (v *View) awaited(leader *Sentinel) bool {
+	f := &leader.Failover
 	if f.Stage == Announced {
 		return v.Now.Sub(f.began) < quietFailover
 	}
 	candidate, patience := v.Node(f.Candidate), quietFailover
-	stalled := !candidate.gone && v.Now.Sub(candidate.HeardAt) > silence
-	if s.Answering(v.Now) && (candidate.claimsMaster(v.Now) || stalled) {
+	if leader.Answering(v.Now) && candidate.claimsMaster(v.Now) {
 		patience = slowFailover
 	}
-	return v.Now.Sub(f.selectedAt) < patience
+	return v.Now.Sub(f.selectedAt) < patience || v.Now.Sub(candidate.promotedAt) < patience ||
+		v.Now.Sub(f.stalledAt) < quietFailover && v.Now.Before(f.waitUntil)
+}
+
+// unannouncedCandidate returns a replica of the master that has just been promoted, if that may be the work of a Sentinel that is not heard.
+func (v *View) unannouncedCandidate() *Node {
+	history := v.Node(v.Master.Address).Position.History
+	at := slices.IndexFunc(v.Nodes, func(n *Node) bool {
+		return n.IsMaster && n.RunID != v.Master.RunID && v.Now.Sub(n.promotedAt) < quietFailover && n.Inherited.History == history
+	})
+	if at < 0 || v.hearsAll() {
+		return nil
+	}
+	return v.Nodes[at]
 }
 
 // handOver orders the fence when it is due, and returns the gate.
 func (v *View) handOver(leader *Sentinel) Gate {
 	f := &leader.Failover
-	if f.Stage != Selected || v.Now.Sub(f.began) < fenceNotice && v.Now.Sub(f.selectedAt) < maxFenceDelay {
+	candidate := v.Node(f.Candidate)
+	if f.Stage != Selected || v.Now.Sub(f.began) < fenceNotice && v.Now.Sub(f.selectedAt) < maxFenceDelay && !candidate.IsMaster {
 		return Finishing
 	}
-	v.raiseFence(leader)
+	v.raiseFence(leader, candidate)
 	// From here on, a reply may acknowledge a write that the candidate will never
 	// get, unless writes have stopped and the candidate has all before them.
-	p, fenced := v.fencedPause()
-	if fenced && v.Fence.master.ID == v.Master.ID && p.until.Sub(v.Now) > pauseMargin && v.Node(f.Candidate).has(p.position) {
+	if p, fenced := v.fencedPause(); fenced && v.Fence.master.ID == v.Master.ID && candidate.has(p.position) {
 		return Held
 	}
 	return Sealed

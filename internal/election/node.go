@@ -3,6 +3,7 @@ package election
 import (
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/baton/baton/internal/address"
@@ -29,6 +30,9 @@ type Info struct {
 	LinkUp bool
 	// Position is how far it has got, and Inherited how far it got under its previous master.
 	Position, Inherited Position
+	Keys                int64
+	// LoadedNothing says that it is known to have read no keys from a file when it started.
+	LoadedNothing bool
 }
 
 func (i *Info) has(p Position) bool { return i.Position.includes(p) || i.Inherited.includes(p) }
@@ -42,6 +46,9 @@ type Node struct {
 	Addr     netip.AddrPort
 	resolved []netip.Addr
 	id       string
+	// term counts this process's promotions, and promotedAt is when the latest was seen.
+	term       int
+	promotedAt time.Time
 	// HeardAt is when the latest poll began that got any Redis reply, even an error.
 	HeardAt time.Time
 	// gone says that it was found unreachable. Whatever is there afterwards may be
@@ -56,7 +63,26 @@ type Node struct {
 	fence Fence
 }
 
-// ID stands for this process at this address. It is empty until the node has answered.
+func (n *Node) update(info Info, addr netip.AddrPort, now time.Time) {
+	// A promotion starts a history and keeps the one before. It shows even if the time as a replica was missed.
+	promoted := info.IsMaster && (!n.IsMaster || info.Position.History != n.Position.History && info.Inherited.Offset >= 0)
+	switch {
+	case info.RunID != n.RunID:
+		n.term, n.promotedAt = 0, time.Time{}
+	case promoted:
+		n.term, n.promotedAt = n.term+1, now
+	case addr == n.Addr:
+		n.Info = info
+		return
+	}
+	n.Info, n.Addr = info, addr
+	n.id = info.RunID + "@" + addr.String()
+	if n.term > 0 {
+		n.id += "#" + strconv.Itoa(n.term)
+	}
+}
+
+// ID stands for this process at this address, up to its next promotion. It is empty until the node has answered.
 func (n *Node) ID() string { return n.id }
 
 // RefusesPause reports whether the latest answer came with a refusal of CLIENT PAUSE.

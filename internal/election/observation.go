@@ -21,7 +21,8 @@ type Observations struct {
 	Names     []*Name
 	Sentinels []*Sentinel
 	// Nodes is sorted by address.
-	Nodes []*Node
+	Nodes   []*Node
+	learned []learned
 }
 
 // Lookup is the state of a name's resolution.
@@ -59,6 +60,14 @@ type Contact struct {
 	// interval is the pace of polls that was last ordered. askNow is a poll to be ordered at once.
 	interval time.Duration
 	askNow   bool
+	// demandedAt is when an answer was last demanded of it, after a stall.
+	demandedAt time.Time
+}
+
+func (c *Contact) demand(now time.Time) { c.demandedAt, c.askNow = now, true }
+
+func (c *Contact) owesAnswer() bool {
+	return c.Tried && !c.Fault.Failed() && c.askedAt.Before(c.demandedAt)
 }
 
 func (c *Contact) succeed(askedAt time.Time) {

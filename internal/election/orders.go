@@ -16,11 +16,6 @@ const (
 	urgentInterval         = 25 * time.Millisecond
 	urgentSentinelInterval = 100 * time.Millisecond
 	urgentPeriod           = 15 * time.Second
-
-	// Between events, time alone can change a decision: by milliseconds during
-	// a failover, and otherwise by nothing finer than the hold timeout needs.
-	failoverTick = 5 * time.Millisecond
-	calmTick     = 250 * time.Millisecond
 )
 
 // Orders is all that should be going on. A probe that is not listed is to be stopped.
@@ -29,7 +24,7 @@ type Orders struct {
 	Hosts     []string
 	Sentinels []SentinelOrder
 	Nodes     []NodeOrder
-	// TickAt is when a Tick is due, if no other event comes first.
+	// TickAt is when a Tick is due.
 	TickAt time.Time
 }
 
@@ -61,7 +56,7 @@ func (c *Core) order() {
 	for _, n := range c.Names {
 		o.Hosts = append(o.Hosts, n.Host)
 	}
-	urgent := c.Leader != nil || c.State != Serving && c.Now.Sub(c.Since) < urgentPeriod && !c.last.None()
+	urgent := c.Failover.Stage != Idle || c.State != Serving && c.Now.Sub(c.Since) < urgentPeriod && !c.last.None()
 	for _, s := range c.Sentinels {
 		interval := calmInterval
 		if urgent {
@@ -74,10 +69,7 @@ func (c *Core) order() {
 			o.Nodes = append(o.Nodes, c.orderNode(n, urgent))
 		}
 	}
-	o.TickAt = c.Now.Add(calmTick)
-	if c.Leader != nil {
-		o.TickAt = c.Now.Add(failoverTick)
-	}
+	o.TickAt = c.tickAt()
 }
 
 func (v *View) orderNode(n *Node, urgent bool) NodeOrder {

@@ -14,15 +14,16 @@ const (
 	MaxNodes     = 64
 )
 
-// unlistedGrace is how long a Sentinel that has left DNS is still listened to. A
-// pod that is being deleted leaves DNS first, and then leads a failover.
+// unlistedGrace is how long a Sentinel that has left DNS, or its peers' lists, is still listened
+// to. A pod that is being deleted leaves DNS first, and then leads a failover.
 const unlistedGrace = time.Minute
 
 // reconcile makes the observations those of the names, Sentinels and nodes that are wanted now.
 func (v *View) reconcile() {
 	v.reconcileNodes()
-	v.reconcileNames()
-	v.reconcileSentinels()
+	toDial := v.toDial()
+	v.reconcileNames(toDial)
+	v.reconcileSentinels(toDial)
 	for _, n := range v.Nodes {
 		if addrs := v.Name(n.Address.Host).Addrs; !slices.Equal(addrs, n.resolved) {
 			n.resolved, n.askNow = addrs, true
@@ -64,10 +65,13 @@ func (v *View) reconcileNodes() {
 	}
 }
 
-func (v *View) reconcileNames() {
+func (v *View) reconcileNames(toDial []address.Address) {
 	wanted := make([]string, 0, MaxNodes)
 	for _, given := range v.Config.Sentinels {
 		wanted = append(wanted, given.Host)
+	}
+	for _, learned := range toDial {
+		wanted = append(wanted, learned.Host)
 	}
 	for _, n := range v.Nodes {
 		wanted = append(wanted, n.Address.Host)
@@ -80,24 +84,42 @@ func (v *View) reconcileNames() {
 	}
 }
 
-func (v *View) reconcileSentinels() {
+// reconcileSentinels serves the given names first, where there are too many.
+func (v *View) reconcileSentinels(toDial []address.Address) {
+	room := MaxSentinels
+	for _, s := range v.Sentinels {
+		if !s.Learned {
+			room--
+		}
+	}
 	for _, given := range v.Config.Sentinels {
 		for _, ip := range v.Name(given.Host).Addrs {
-			v.listSentinel(SentinelAddress{given, netip.AddrPortFrom(ip, given.Port)})
+			s := v.sentinel(SentinelAddress{given, netip.AddrPortFrom(ip, given.Port)})
+			if s.listedAt.IsZero() && room > 0 {
+				v.Sentinels = append(v.Sentinels, s)
+				room--
+			}
+			s.listedAt = v.Now
+		}
+	}
+	var wanted []*Sentinel
+	for _, name := range toDial {
+		for _, ip := range v.Name(name.Host).Addrs {
+			if addr := netip.AddrPortFrom(ip, name.Port); len(wanted) < room && !v.givenAt(addr) {
+				s := v.sentinel(SentinelAddress{name, addr})
+				if !s.Learned {
+					s.Learned, v.Sentinels = true, append(v.Sentinels, s)
+				}
+				wanted = append(wanted, s)
+			}
 		}
 	}
 	v.Sentinels = slices.DeleteFunc(v.Sentinels, func(s *Sentinel) bool {
-		unlistedFor := v.Now.Sub(s.listedAt)
 		leading := s.Failover.Stage != Idle && v.Now.Sub(s.Failover.began) < slowFailover
-		return unlistedFor > 0 && (unlistedFor >= unlistedGrace || !s.Answering(v.Now) && !leading)
+		if s.Learned {
+			return !leading && !slices.Contains(wanted, s)
+		}
+		unlistedFor := v.Now.Sub(s.listedAt)
+		return unlistedFor > 0 && (unlistedFor >= unlistedGrace || !s.Answering(v.Now) && !leading && !v.Waking())
 	})
-}
-
-func (v *View) listSentinel(a SentinelAddress) {
-	at := slices.IndexFunc(v.Sentinels, func(s *Sentinel) bool { return s.SentinelAddress == a })
-	if at >= 0 {
-		v.Sentinels[at].listedAt = v.Now
-	} else if len(v.Sentinels) < MaxSentinels {
-		v.Sentinels = append(v.Sentinels, &Sentinel{SentinelAddress: a, listedAt: v.Now})
-	}
 }

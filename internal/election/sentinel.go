@@ -26,7 +26,11 @@ func (a SentinelAddress) Label() string {
 
 // Answer is one Sentinel's view of the group.
 type Answer struct {
-	RunID  string
+	// ID is what its peers know it by. It is empty, as is PeerList, unless Sentinels are to be discovered and it lets them be.
+	ID, RunID string
+	PeerList  []Peer
+	// Tilt says that it has stopped acting, because its clock jumped or it was stalled.
+	Tilt   bool
 	Master address.Address
 	Epoch  uint64
 	// MasterDown says that this Sentinel cannot reach the master.
@@ -55,6 +59,14 @@ type Sentinel struct {
 	SubscriptionFault fault.Fault
 	// listedAt is when DNS last gave its address.
 	listedAt time.Time
+	// Learned says that its name is from another Sentinel's list, and was not given.
+	Learned bool
+
+	// Stray says that it has no vote.
+	Stray bool
+	// agreedOn is the run id of the master on which this process last agreed with baton, at agreedAt.
+	agreedOn string
+	agreedAt time.Time
 }
 
 // Stage is how far a Sentinel has got with a failover in which it has not yet seen a promotion.
@@ -80,6 +92,8 @@ type Failover struct {
 	Step
 	// began and selectedAt are when baton learned of each stage.
 	began, selectedAt time.Time
+	// stalledAt is when the candidate was last seen to be stalled. That is waited out, up to waitUntil.
+	stalledAt, waitUntil time.Time
 }
 
 // advance merges newer word of the same Sentinel's failover.
@@ -97,11 +111,14 @@ func (f Failover) advance(step Step, now time.Time) Failover {
 	return f
 }
 
-// Voters returns the latest current answer of each Sentinel, however many addresses lead to it.
-func (v *View) Voters() []*Sentinel {
+// Voters returns each Sentinel that answers and is no stray.
+func (v *View) Voters() []*Sentinel { return v.eachOnce(func(s *Sentinel) bool { return !s.Stray }) }
+
+// eachOnce returns the latest current answer of each Sentinel that counts, however many addresses lead to it.
+func (v *View) eachOnce(counts func(*Sentinel) bool) []*Sentinel {
 	voters := make([]*Sentinel, 0, len(v.Sentinels))
 	for _, s := range v.Sentinels {
-		if !s.Answering(v.Now) {
+		if !s.Answering(v.Now) || !counts(s) {
 			continue
 		}
 		twin := slices.IndexFunc(voters, func(other *Sentinel) bool { return other.RunID == s.RunID })
@@ -114,13 +131,14 @@ func (v *View) Voters() []*Sentinel {
 	return voters
 }
 
-// knownSentinels counts those that have ever answered or have yet to be asked,
-// and one for each configured name behind which there is neither.
+// knownSentinels counts the given ones that have ever answered or have yet to be asked, one for
+// each given name behind which there is neither, and the learned ones that answer.
 func (v *View) knownSentinels() int {
 	known := 0
+	counts := func(s *Sentinel) bool { return !s.Learned || s.Answering(v.Now) && !s.Stray }
 	for i, s := range v.Sentinels {
-		seenBefore := slices.ContainsFunc(v.Sentinels[:i], func(other *Sentinel) bool { return other.RunID == s.RunID })
-		if !s.Tried || s.RunID != "" && !seenBefore {
+		seenBefore := slices.ContainsFunc(v.Sentinels[:i], func(other *Sentinel) bool { return other.RunID == s.RunID && counts(other) })
+		if counts(s) && (!s.Tried || s.RunID != "" && !seenBefore) {
 			known++
 		}
 	}

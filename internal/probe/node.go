@@ -115,14 +115,14 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	if length > 0 || p.set.config.CheckFence {
 		pause = pipe.Do(ctx, "client", "pause", length.Milliseconds(), "write")
 	}
-	replication, persistence := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence")
+	replication, persistence, keyspace := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence"), pipe.Info(ctx, "keyspace")
 	if err := exchange(ctx, pipe); err != nil {
 		return err
 	}
-	if err := errors.Join(replication.Err(), persistence.Err()); err != nil {
+	if err := errors.Join(replication.Err(), persistence.Err(), keyspace.Err()); err != nil {
 		return err
 	}
-	f := parseInfo(replication.Val(), persistence.Val())
+	f := parseInfo(replication.Val(), persistence.Val(), keyspace.Val())
 	if _, guarded := f["min_slaves_good_slaves"]; guarded && p.minReplicas == 0 {
 		p.minReplicas = askMinReplicas(ctx, l)
 	}

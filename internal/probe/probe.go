@@ -18,10 +18,10 @@ import (
 
 // Config says how to ask. Its fields mean what those of sentinel.Config do.
 type Config struct {
-	Group                      string
-	SentinelAccess, NodeAccess redisconn.Access
-	Resolver                   *resolve.Resolver
-	CheckQuorum, CheckFence    bool
+	Group                             string
+	SentinelAccess, NodeAccess        redisconn.Access
+	Resolver                          *resolve.Resolver
+	Discover, CheckQuorum, CheckFence bool
 }
 
 // Set is the probes that are running. One goroutine calls its methods.
@@ -71,6 +71,16 @@ func (s *Set) AskNodes() {
 	for _, p := range s.nodes {
 		p.cue.Give()
 	}
+}
+
+// CaughtUp reports whether every event that had reached a subscription when it was called has been taken from Events.
+func (s *Set) CaughtUp() bool {
+	for _, p := range s.sentinels {
+		if current := p.subscription.Load(); current != nil && !current.link.CaughtUp() {
+			return false
+		}
+	}
+	return true
 }
 
 // Wait returns when every probe has ended.

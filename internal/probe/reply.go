@@ -42,12 +42,27 @@ func (f fields) flagged(flag string) bool {
 	return slices.Contains(strings.Split(f["flags"], ","), flag)
 }
 
+// unreachable reports whether the Sentinel that lists the entry cannot reach it.
+func (f fields) unreachable() bool { return f.flagged("s_down") || f.flagged("disconnected") }
+
+// keys adds up INFO keyspace, whose lines are like db0:keys=1,expires=0.
+func (f fields) keys() (total int64) {
+	for name, value := range f {
+		if rest, found := strings.CutPrefix(value, "keys="); found && strings.HasPrefix(name, "db") {
+			count, _, _ := strings.Cut(rest, ",")
+			n, _ := strconv.ParseInt(count, 10, 64)
+			total += n
+		}
+	}
+	return total
+}
+
 // isSentinel reads INFO server, where Valkey may use its own name for the field.
 func (f fields) isSentinel() bool {
 	return f["redis_mode"] == "sentinel" || f["server_mode"] == "sentinel"
 }
 
-// parseNode completes what INFO server said with INFO replication and persistence.
+// parseNode completes what INFO server said with INFO replication, persistence and keyspace.
 func parseNode(info election.Info, f fields, minReplicas int64) (election.Info, error) {
 	if f["role"] != "master" && f["role"] != "slave" {
 		return info, fault.NotRedis()
@@ -61,6 +76,7 @@ func parseNode(info election.Info, f fields, minReplicas int64) (election.Info, 
 	info.LinkUp = f["master_link_status"] == "up" && f.number("master_sync_in_progress") == 0
 	info.Position = election.Position{History: f.text("master_replid"), Offset: f.number("master_repl_offset")}
 	info.Inherited = election.Position{History: f.text("master_replid2"), Offset: f.number("second_repl_offset") - 1}
+	info.Keys, info.LoadedNothing = f.keys(), f["rdb_last_load_keys_loaded"] == "0" && f["aof_enabled"] == "0"
 	return info, nil
 }
 
@@ -106,6 +122,23 @@ func parseAnswer(group fields, hostPort []string, replicas []map[string]string) 
 	a.Replicas = append(a.Replicas, dead...)
 	a.Replicas = a.Replicas[:min(len(a.Replicas), election.MaxNodes)]
 	return a, nil
+}
+
+// parsePeers reads SENTINEL SENTINELS. The living go first, in case there are too many.
+func parsePeers(entries []map[string]string) []election.Peer {
+	var alive, dead []election.Peer
+	for _, entry := range entries {
+		f := fields(entry)
+		a, err := address.New(f["ip"], f["port"])
+		switch {
+		case err != nil: // port 0 marks one whose address another has taken
+		case f.unreachable():
+			dead = append(dead, election.Peer{Address: a, ID: f.text("runid"), Down: true})
+		default:
+			alive = append(alive, election.Peer{Address: a, ID: f.text("runid")})
+		}
+	}
+	return append(alive, dead...)[:min(len(alive)+len(dead), election.MaxSentinels)]
 }
 
 func stageOf(failoverState string) election.Stage {

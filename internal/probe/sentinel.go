@@ -1,9 +1,11 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,8 +20,18 @@ type sentinelProbe struct {
 	*poller
 	set     *Set
 	address election.SentinelAddress
-	// runID belongs to the polling goroutine.
-	runID string
+	// Behind a balancer, two links to one address may reach two Sentinels. The polled one
+	// decides, and the subscription is made again until it reaches the same.
+	polledRunID  atomic.Pointer[string]
+	subscription atomic.Pointer[subscription]
+
+	// These belong to the polling goroutine, and to its present link.
+	id         string
+	listsPeers bool
+}
+
+func notSentinel() fault.Fault {
+	return fault.New(fault.WrongKind, "it is a Redis server, not a Sentinel")
 }
 
 func (p *sentinelProbe) connect(ctx context.Context, greet func(*redisconn.Link) error) (*redisconn.Link, error) {
@@ -37,9 +49,18 @@ func (p *sentinelProbe) open(ctx context.Context) (*redisconn.Link, error) {
 			return err
 		}
 		if !server.isSentinel() {
-			return fault.New(fault.WrongKind, "it is a Redis server, not a Sentinel")
+			return notSentinel()
 		}
-		p.runID = server.text("run_id")
+		runID := server.text("run_id")
+		p.polledRunID.Store(&runID)
+		if current := p.subscription.Load(); current != nil && current.runID != runID {
+			current.link.Interrupt()
+		}
+		p.id, p.listsPeers = "", p.set.config.Discover
+		if p.listsPeers {
+			// An old Sentinel, or an ACL, may refuse it. Addresses are then compared.
+			p.id, _ = l.Client.Do(ctx, "sentinel", "myid").Text()
+		}
 		return p.ask(ctx, l)
 	})
 }
@@ -54,9 +75,14 @@ func (p *sentinelProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	master := redis.NewStringSliceCmd(ctx, "sentinel", "get-master-addr-by-name", group)
 	replicas := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "replicas", group)
 	after := redis.NewMapStringStringCmd(ctx, "sentinel", "master", group)
+	peers := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "sentinels", group)
 	pipe := l.Client.Pipeline()
 	_ = pipe.BatchProcess(ctx, before, master, replicas, after) // only queues
-	if _, err := pipe.Exec(ctx); err != nil {
+	info := pipe.Info(ctx, "sentinel")
+	if p.listsPeers {
+		_ = pipe.Process(ctx, peers)
+	}
+	if err := cmp.Or(exchange(ctx, pipe), before.Err(), master.Err(), replicas.Err(), after.Err(), info.Err()); err != nil {
 		if redis.HasErrorPrefix(err, "No such master") {
 			groups, _ := listGroups(ctx, l) // only to improve the message
 			return fault.New(fault.WrongGroup, fmt.Sprintf("wrong group name: it does not monitor %q; it has %s", group, describeGroups(groups)))
@@ -72,7 +98,10 @@ func (p *sentinelProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	if err != nil {
 		return err
 	}
-	a.RunID = p.runID
+	// A refusal is not asked for again, which would fill the ACL log.
+	p.listsPeers = p.listsPeers && peers.Err() == nil
+	a.ID, a.RunID, a.PeerList = p.id, *p.polledRunID.Load(), parsePeers(peers.Val())
+	a.Tilt = parseInfo(info.Val()).number("sentinel_tilt") != 0
 	if p.set.config.CheckQuorum {
 		// Not being allowed to ask says nothing about the quorum.
 		if err := l.Client.Do(ctx, "sentinel", "ckquorum", group).Err(); redis.HasErrorPrefix(err, "NOQUORUM") {

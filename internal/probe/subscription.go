@@ -13,14 +13,32 @@ import (
 	"github.com/baton/baton/internal/redisconn"
 )
 
+// quickTries is how often a subscription that reaches the wrong Sentinel is made again without
+// slowing down. Behind a random balancer with five, one time in 7,500 takes more.
+const quickTries = 40
+
+// subscription is a link that hears the events of one Sentinel process.
+type subscription struct {
+	link  *redisconn.Link
+	runID string
+}
+
+func otherSentinel() fault.Fault {
+	return fault.New(fault.WrongKind, "its address leads to several Sentinels, and the subscription has not yet reached the one that is polled")
+}
+
 // listen keeps a subscription to the Sentinel's events.
 func (p *sentinelProbe) listen(ctx context.Context) {
+	misses := 0
 	for retry := minRetry; ctx.Err() == nil; retry = min(2*retry, maxRetry) {
 		began := time.Now()
 		f := p.subscribe(ctx)
 		p.set.post(ctx, election.SubscriptionFailed{Sentinel: p.address, Fault: f})
-		if time.Since(began) > maxRetry && f.Kind == fault.Broken {
-			retry = minRetry
+		switch {
+		case f == otherSentinel() && misses < quickTries:
+			retry, misses = minRetry, misses+1
+		case f.Kind == fault.Broken && time.Since(began) > maxRetry:
+			retry, misses = minRetry, 0
 		}
 		sleep(ctx, retry)
 	}
@@ -28,9 +46,14 @@ func (p *sentinelProbe) listen(ctx context.Context) {
 
 func (p *sentinelProbe) subscribe(ctx context.Context) fault.Fault {
 	var events *redis.PubSub
-	l, err := p.connect(ctx, func(l *redisconn.Link) error {
-		events = l.Client.Subscribe(ctx)
-		err := events.Subscribe(ctx, election.Channels()...)
+	var server fields
+	l, err := p.connect(ctx, func(l *redisconn.Link) (err error) {
+		server, err = askServer(ctx, l)
+		if err != nil {
+			return err
+		}
+		events = l.Subscriber(ctx)
+		err = events.Subscribe(ctx, election.Channels()...)
 		if err == nil {
 			_, err = receive(ctx, events)
 		}
@@ -44,6 +67,17 @@ func (p *sentinelProbe) subscribe(ctx context.Context) fault.Fault {
 	}
 	defer events.Close()
 	defer l.Close()
+	if !server.isSentinel() {
+		// Any client of a Redis server could publish on it, and keep baton from catching up.
+		return notSentinel()
+	}
+	// Stored before the comparison, so that either this or the poll sees a difference.
+	current := &subscription{l, server.text("run_id")}
+	p.subscription.Store(current)
+	defer p.subscription.Store(nil)
+	if polled := p.polledRunID.Load(); polled != nil && *polled != current.runID {
+		return otherSentinel()
+	}
 	p.set.post(ctx, election.Subscribed{Sentinel: p.address})
 
 	for pinged := false; ; {

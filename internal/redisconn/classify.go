@@ -39,6 +39,8 @@ func classify(err error, fresh bool, passwords []string) fault.Fault {
 			return fault.New(fault.Unreachable, "it closes the connection without a reply, as a mesh does with nothing behind it, and a TLS port does to plain text")
 		}
 		return fault.New(fault.Broken, "the connection was closed")
+	case errors.Is(err, net.ErrClosed):
+		return fault.New(fault.Broken, "the connection was closed")
 	case errors.As(err, &errno):
 		return fault.New(fault.Broken, errno.Error())
 	}

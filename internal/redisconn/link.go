@@ -36,7 +36,11 @@ type Link struct {
 	Client *redis.Client
 	Addr   netip.AddrPort
 
-	conn      net.Conn
+	// conn is socket, or TLS over it.
+	conn   net.Conn
+	socket *socket
+	// lent says that go-redis has been given conn, and may not have it again.
+	lent      atomic.Bool
 	guard     guardedConn
 	passwords []string
 	release   func() bool
@@ -49,11 +53,11 @@ func (a Access) Connect(ctx context.Context, host string, addr netip.AddrPort, g
 		passwords = a.Passwords()
 	}
 	for i := 0; ; i++ {
-		conn, err := a.dial(ctx, host, addr)
+		socket, conn, err := a.dial(ctx, host, addr)
 		if err != nil {
 			return nil, err
 		}
-		l := &Link{conn: conn, guard: guardedConn{Conn: conn}, Addr: addr, passwords: passwords}
+		l := &Link{conn: conn, socket: socket, guard: guardedConn{Conn: conn}, Addr: addr, passwords: passwords}
 		l.release = context.AfterFunc(ctx, func() { _ = conn.Close() })
 		options := l.options(a.Timeout)
 		if i < len(passwords) {
@@ -76,31 +80,31 @@ func (a Access) Connect(ctx context.Context, host string, addr netip.AddrPort, g
 	}
 }
 
-func (a Access) dial(ctx context.Context, host string, addr netip.AddrPort) (net.Conn, error) {
+func (a Access) dial(ctx context.Context, host string, addr netip.AddrPort) (*socket, net.Conn, error) {
 	dialer := net.Dialer{Timeout: a.Timeout}
 	conn, err := dialer.DialContext(ctx, "tcp", addr.String())
 	if err != nil {
-		return nil, classifyDial(err)
+		return nil, nil, classifyDial(err)
 	}
+	plain := newSocket(conn.(*net.TCPConn))
 	if a.TLS == nil {
-		return conn, nil
+		return plain, plain, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.Timeout)
 	defer cancel()
-	secure := tls.Client(conn, a.TLS(host))
+	secure := tls.Client(plain, a.TLS(host))
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
-		return nil, classifyHandshake(err)
+		return nil, nil, classifyHandshake(err)
 	}
-	return secure, nil
+	return plain, secure, nil
 }
 
 func (l *Link) options(timeout time.Duration) *redis.Options {
-	var used atomic.Bool
 	return &redis.Options{
 		Addr: l.Addr.String(),
 		Dialer: func(context.Context, string, string) (net.Conn, error) {
-			if used.Swap(true) {
+			if l.lent.Swap(true) {
 				return nil, fault.New(fault.Broken, "the connection was closed")
 			}
 			return &l.guard, nil
@@ -119,6 +123,19 @@ func (l *Link) options(timeout time.Duration) *redis.Options {
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
 }
+
+// Subscriber gives the link's connection to a subscription, which is all that it can be used for afterwards.
+func (l *Link) Subscriber(ctx context.Context) *redis.PubSub {
+	l.lent.Store(false)
+	l.socket.subscribed = true
+	return l.Client.Subscribe(ctx)
+}
+
+// CaughtUp reports whether the subscriber has dealt with all that had arrived when it was called. Any goroutine may call it.
+func (l *Link) CaughtUp() bool { return l.socket.caughtUp() }
+
+// Interrupt makes the link fail. Any goroutine may call it.
+func (l *Link) Interrupt() { _ = l.socket.Close() }
 
 // Close ends the link.
 func (l *Link) Close() {

@@ -1,0 +1,78 @@
+package election
+
+import (
+	"slices"
+	"time"
+)
+
+// followGrace is three hellos, within which the others follow a Sentinel that has led a failover.
+const followGrace = 6 * time.Second
+
+// markStrays takes the vote from each Sentinel that has a higher epoch and nothing else to show.
+func (v *View) markStrays() {
+	var answering []*Sentinel
+	for _, s := range v.Sentinels {
+		switch {
+		case !s.Answering(v.Now):
+		case v.Agrees(s):
+			s.Stray, s.agreedOn, s.agreedAt = false, v.Master.RunID, v.Now
+		default:
+			if answering == nil {
+				answering = v.eachOnce(func(*Sentinel) bool { return true })
+			}
+			s.Stray = v.isStray(s, answering)
+		}
+	}
+}
+
+func (v *View) isStray(s *Sentinel, answering []*Sentinel) bool {
+	nominee := v.Node(s.Master)
+	verified := nominee.claimsMaster(v.Now)
+	wasWithUs := s.agreedOn != "" && s.agreedOn == v.last.RunID
+	if wasWithUs && (verified || v.Now.Sub(s.agreedAt) < followGrace) || verified && knownToAnother(s, answering) {
+		return false
+	}
+	backers, opponents, loyal := 0, 0, 0
+	for _, other := range answering {
+		switch {
+		case v.SameNode(other.Master, s.Master):
+			backers++
+		case other.Epoch < s.Epoch:
+			opponents++
+			if v.Agrees(other) {
+				loyal++
+			}
+		}
+	}
+	switch {
+	case opponents > 0:
+		return opponents > backers || loyal >= backers
+	case backers > v.knownSentinels()/2 && !s.Stray:
+		return false
+	}
+	// With nobody left to contradict it, a stray stays one, and a master that is well does the contradicting.
+	return s.Stray && backers == 1 || !verified && s.Epoch > v.Master.Epoch && v.healthy(v.Master) && backers <= v.knownSentinels()/2
+}
+
+// knownToAnother goes by the others' lists. Where they give none, one that knows of peers is taken to be known to them.
+func knownToAnother(s *Sentinel, answering []*Sentinel) bool {
+	return slices.ContainsFunc(answering, func(other *Sentinel) bool {
+		if other.RunID == s.RunID {
+			return false
+		}
+		if len(other.PeerList) == 0 {
+			return other.Peers > 0 && s.Peers > 0
+		}
+		return slices.ContainsFunc(other.PeerList, s.is)
+	})
+}
+
+// OnlyOfStrays reports whether the node is watched only because a stray names it.
+func (v *View) OnlyOfStrays(n *Node) bool {
+	named := func(stray bool) bool {
+		return slices.ContainsFunc(v.Sentinels, func(s *Sentinel) bool {
+			return s.Stray == stray && (s.Master == n.Address || slices.Contains(s.Replicas, n.Address))
+		})
+	}
+	return named(true) && !named(false) && n.Address != v.Master.Address && !slices.Contains(v.Config.Nodes, n.Address)
+}

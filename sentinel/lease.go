@@ -1,0 +1,33 @@
+package sentinel
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/baton/baton/internal/election"
+)
+
+// lease is shared by the snapshots that lead clients the same way. The watcher
+// extends it without publishing, and ends it when it decides otherwise.
+type lease struct {
+	terms terms
+	began time.Time
+	// length is counted from began, which keeps it on the monotonic clock.
+	length atomic.Int64
+}
+
+// terms is what a lease is for.
+type terms struct {
+	state    election.State
+	gate     election.Gate
+	masterID string
+}
+
+func (l *lease) runUntil(until time.Time) { l.length.Store(int64(until.Sub(l.began))) }
+
+// Fresh reports whether the snapshot's Gate may still be acted on. It turns false when the
+// watcher decides otherwise, or falls some 60 ms behind; in that case it turns true again once
+// the watcher has found that it missed nothing. It makes no system call, and any goroutine may call it.
+func (s *Snapshot) Fresh() bool {
+	return s.lease == nil || time.Since(s.lease.began) < time.Duration(s.lease.length.Load())
+}
