@@ -65,12 +65,14 @@ func (l *loop) run() error {
 		if err != nil {
 			return err
 		}
-		// Before the batch, so that nothing in it passes a gate that has closed.
-		if l.nudged.Load() && !l.attend() {
-			return nil
-		}
-		for i := range batch {
-			l.dispatch(i, batch)
+		// Before each event, so that nothing passes a gate that has closed, or a lease that has run out.
+		for i := range max(batch, 1) {
+			if !l.catchUp() {
+				return nil
+			}
+			if i < batch {
+				l.dispatch(i, batch)
+			}
 		}
 		if l.linker.queued() {
 			l.dialQueued()

@@ -79,7 +79,11 @@ func (l *loop) spliceRun(c *conn, d session.Direction) bool {
 	}
 	c.Skip(d, n)
 	c.count(d, &l.counters.spliced, n)
-	l.flush(c, d)
+	if l.mustWithhold(d) {
+		c.Withheld()
+	} else {
+		l.flush(c, d)
+	}
 	return true
 }
 
@@ -111,6 +115,11 @@ func (l *loop) copyPiece(c *conn, d session.Direction) {
 	}
 	c.bulky[d] = n >= minSplice
 	c.count(d, &l.counters.copied, len(piece))
+	if l.mustWithhold(d) {
+		c.parked[d] = l.pool.Park(piece)
+		c.Withheld()
+		return
+	}
 	sent, errno := netpoll.Send(c.destination(d), piece)
 	switch {
 	case sent == len(piece):
@@ -121,6 +130,10 @@ func (l *loop) copyPiece(c *conn, d session.Direction) {
 		l.carryOut(c, c.SendFailed(d))
 	}
 }
+
+// mustWithhold is asked after a piece was read. A loop can stall just before the read,
+// and then get a reply to a write that ran after the lease had ended.
+func (l *loop) mustWithhold(d session.Direction) bool { return d == session.ToClient && !l.fresh() }
 
 // admit returns how much of a client's piece is forwarded, or else what to do.
 func (l *loop) admit(c *conn, piece []byte, more bool) (int, session.Action) {

@@ -49,6 +49,9 @@ type Route struct {
 	Gate    Gate
 	// Refusal, if set, ends the waiting: clients get it as a -MASTERDOWN error.
 	Refusal string
+	// Fresh, if set, makes the route a lease: while it returns false, nothing passes. It is
+	// called before each request and after each reply is read, from any goroutine, and must not block.
+	Fresh func() bool `json:"-"`
 }
 
 func (r *Route) find(id string) *Target {

@@ -29,6 +29,8 @@ func TestCheckAndStatusOfAHealthyGroup(t *testing.T) {
 		t.Errorf("exit %d:\n%s", code, output)
 	}
 	_, output = runCheck(t, "--sentinel", cluster.Sentinels[0].Addr)
+	contains(t, output, "all 3 that answer")
+	_, output = runCheck(t, "--sentinel", cluster.Sentinels[0].Addr, "--discover=false")
 	contains(t, output, "given 1 of 3 Sentinels")
 
 	ask := func(args ...string) (int, string) {

@@ -130,7 +130,7 @@ func TestACommandCaughtByAnotherFenceIsNeverAcknowledged(t *testing.T) {
 	options.ArgoCD = false // so that the old master would take the write
 	cluster := testbed.StartCluster(t, options)
 	plainBaton(t, cluster)
-	unaware, relays := startBehindRelays(t, cluster)
+	unaware, relays := startBehindRelays(t, cluster, "--discover=false")
 	relays[0].Cut() // the leader's
 	writers := testbed.StartWriters(t, mixedWriters(unaware)[:6]...)
 	master := cluster.Failover()

@@ -63,12 +63,10 @@ func (v *View) awaited(leader *Sentinel) bool {
 	if f.Stage == Announced {
 		return v.Now.Sub(f.began) < quietFailover
 	}
-	candidate, patience := v.Node(f.Candidate), quietFailover
-	if leader.Answering(v.Now) && candidate.claimsMaster(v.Now) {
-		patience = slowFailover
+	if candidate := v.Node(f.Candidate); leader.Answering(v.Now) && candidate.claimsMaster(v.Now) {
+		return v.Now.Sub(f.selectedAt) < slowFailover || v.Now.Sub(candidate.promotedAt) < slowFailover
 	}
-	return v.Now.Sub(f.selectedAt) < patience || v.Now.Sub(candidate.promotedAt) < patience ||
-		v.Now.Sub(f.stalledAt) < quietFailover && v.Now.Before(f.waitUntil)
+	return v.Now.Sub(f.selectedAt) < quietFailover || v.Now.Sub(f.stalledAt) < quietFailover && v.Now.Before(f.waitUntil)
 }
 
 // unannouncedCandidate returns a replica of the master that has just been promoted, if that may be the work of a Sentinel that is not heard.

@@ -21,13 +21,17 @@ import (
 //
 //	== title                        starts afresh, with Sentinels s1 s2 s3 configured
 //	healthy                         A is master, B and C are replicas, all Sentinels say A at epoch 1
-//	s1,s2 says B 2 [down] [as=s3]   Sentinels answer; as= gives another's run id
+//	s1,s2 says B 2 [down] [tilt] [as=s3] [knows=s2+s4] [misses=s3]
+//	                                Sentinels answer: with another's run id; with their live and dead peers
 //	s1 tries A | selects A B        events
 //	s1 gives-up                     its answers show no failover any more
-//	A is master|replica [run=x] [loading] [unwritable] [syncing] [at=offset]
+//	A is master|replica [run=x] [loading] [unwritable] [syncing] [at=offset] [keys=n]
+//	A is-promoted                   it is master, of a history that continues the last
 //	A paused                        the fence took effect
 //	A|s1 refuses | rejects | freezes
-//	after 2s
+//	after 2s | stall 2s             time passes, with baton awake or not
+//	lease | no-lease                whether anything may pass
+//	watching s4 | not-watching s4
 //	expect state gate master|- [fenced] [lossless] [: part of the reason]
 //	problem part of its text | no-problem
 type world struct {
@@ -64,9 +68,7 @@ func newWorld(t *testing.T) *world {
 	w := &world{t: t, now: time.Unix(1e6, 0)}
 	w.Core = election.New(election.Config{Sentinels: []address.Address{at("s1"), at("s2"), at("s3")}, HoldTimeout: 30 * time.Second, Fence: true}, w.now)
 	for _, name := range []string{"s1", "s2", "s3"} {
-		p := w.peer(name)
-		p.answer = new(election.Answer)
-		w.step(election.Subscribed{Sentinel: p.sentinel()})
+		w.peer(name)
 	}
 	return w
 }
@@ -84,15 +86,45 @@ func (w *world) peer(name string) *peer {
 	}
 	p := &peer{name: name, silent: true, addr: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, byte(1 + len(w.peers))}), 1)}
 	w.peers = append(w.peers, p)
-	if !slices.Contains(w.Config.Sentinels, at(name)) {
+	if strings.HasPrefix(name, "s") {
+		p.answer = new(election.Answer)
+	} else if name != "X" { // which only a Sentinel can name
 		w.Config.Nodes = append(w.Config.Nodes, at(name))
 	}
-	w.step(election.Tick{})
-	w.step(election.NameAnswered{Host: at(name).Host, Lookup: election.Lookup{Addrs: []netip.Addr{p.addr.Addr()}}})
+	w.step(election.Tick{CaughtUp: true})
+	w.resolve(p)
 	return p
 }
 
+func (w *world) resolve(p *peer) {
+	if !w.Name(at(p.name).Host).Tried {
+		w.step(election.NameAnswered{Host: at(p.name).Host, Lookup: election.Lookup{Addrs: []netip.Addr{p.addr.Addr()}}})
+	}
+}
+
+func (w *world) watching(name string) *election.Sentinel {
+	for _, s := range w.Sentinels {
+		if s.Name == at(name) {
+			return s
+		}
+	}
+	return nil
+}
+
+func (w *world) peerList(words []string) (all []election.Peer) {
+	for _, key := range []string{"knows", "misses"} {
+		for name := range strings.FieldsFuncSeq(option(words, key, ""), func(r rune) bool { return r == '+' }) {
+			all = append(all, election.Peer{Address: at(w.peer(name).name), ID: name, Down: key == "misses"})
+		}
+	}
+	return all
+}
+
 func (w *world) poll(p *peer) {
+	w.resolve(p)
+	if s := w.watching(p.name); s != nil && !s.Subscribed && !p.silent && !p.fault.Failed() {
+		w.step(election.Subscribed{Sentinel: p.sentinel()})
+	}
 	askedAt := w.now.Add(time.Nanosecond)
 	switch {
 	case p.silent:
@@ -114,10 +146,10 @@ func (w *world) poll(p *peer) {
 func (w *world) wait(length time.Duration) {
 	for end := w.now.Add(length); w.now.Before(end); {
 		w.now = w.now.Add(min(end.Sub(w.now), 50*time.Millisecond))
+		w.step(election.Tick{CaughtUp: true})
 		for _, p := range w.peers {
 			w.poll(p)
 		}
-		w.step(election.Tick{})
 	}
 }
 
@@ -128,12 +160,25 @@ func (w *world) play(line string) {
 		for _, line := range []string{"A is master", "B,C is replica", "s1,s2,s3 says A 1", "after 5s"} {
 			w.play(line)
 		}
-	case "after":
+	case "after", "stall":
 		length, err := time.ParseDuration(words[1])
 		if err != nil {
 			w.t.Fatal(err)
 		}
-		w.wait(length)
+		if words[0] == "after" {
+			w.wait(length)
+		} else {
+			w.now = w.now.Add(length)
+			w.step(election.Tick{CaughtUp: true})
+		}
+	case "lease", "no-lease":
+		if w.now.Before(w.Lease.Until) != (words[0] == "lease") {
+			w.t.Errorf("want %s, have %+v at %v", line, w.Lease, w.now)
+		}
+	case "watching", "not-watching":
+		if (w.watching(words[1]) != nil) != (words[0] == "watching") {
+			w.t.Errorf("want %s", line)
+		}
 	case "expect":
 		w.expect(strings.TrimPrefix(line, "expect "))
 	case "problem", "no-problem":
@@ -166,7 +211,11 @@ func (w *world) tell(p *peer, verb string, words []string) {
 	switch verb {
 	case "says":
 		epoch, _ := strconv.ParseUint(words[1], 10, 64)
-		*p.answer = election.Answer{RunID: option(words, "as", p.name), Master: at(words[0]), Epoch: epoch, MasterDown: slices.Contains(words, "down")}
+		id, peers := option(words, "as", p.name), w.peerList(words)
+		*p.answer = election.Answer{
+			ID: id, RunID: id, Master: at(words[0]), Epoch: epoch, Peers: len(peers), PeerList: peers,
+			MasterDown: slices.Contains(words, "down"), Tilt: slices.Contains(words, "tilt"),
+		}
 		p.fault, p.silent = fault.Fault{}, false
 	case "tries":
 		w.publish(p, election.Step{Stage: election.Announced, From: at(words[0])}, "+try-failover", "master g "+words[0]+" 1")
@@ -179,10 +228,15 @@ func (w *world) tell(p *peer, verb string, words []string) {
 		p.answer.Step = election.Step{}
 	case "is":
 		offset, _ := strconv.ParseInt(option(words, "at", "100"), 10, 64)
+		keys, _ := strconv.ParseInt(option(words, "keys", "0"), 10, 64)
 		p.info = election.Info{
+			Keys:  keys,
 			RunID: option(words, "run", p.name), IsMaster: words[0] == "master", Loading: slices.Contains(words, "loading"), LinkUp: words[0] == "replica",
 			Writable: !slices.Contains(words, "unwritable"), Syncing: slices.Contains(words, "syncing"), Position: election.Position{History: "history", Offset: offset},
 		}
+		p.fault, p.silent = fault.Fault{}, false
+	case "is-promoted":
+		p.info.IsMaster, p.info.Inherited, p.info.Position.History = true, p.info.Position, "history of "+p.name
 		p.fault, p.silent = fault.Fault{}, false
 	case "paused":
 		p.paused = true

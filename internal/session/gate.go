@@ -35,6 +35,9 @@ func (s *Session) ReadsReplies(c *Conditions) bool {
 
 // Flushes reports whether there are parked bytes that may be offered to their destination.
 func (s *Session) Flushes(d Direction, c *Conditions) bool {
+	if s.flow[d] == withheld {
+		return c.gate() > Sealed
+	}
 	return s.Parked(d) && (d == ToClient || c.gate() >= Finishing)
 }
 

@@ -49,7 +49,7 @@ func (s *Session) Tunnelled() bool { return s.transport == Tunnelled }
 func (s *Session) Pinned() bool { return s.pinned() }
 
 // Parked reports whether bytes wait for their destination to take them.
-func (s *Session) Parked(d Direction) bool { return s.flow[d] == parked }
+func (s *Session) Parked(d Direction) bool { return s.flow[d] == parked || s.flow[d] == withheld }
 
 // RequestHeld reports whether the client has sent bytes that are being left in its socket.
 func (s *Session) RequestHeld() bool { return s.hold == requestHeld }
@@ -74,7 +74,9 @@ func (s *Session) Opaque(d Direction) int64 {
 	return s.opaque(d)
 }
 
-func (s *Session) movable() bool { return s.atRest() && s.flow[ToServer] == flowing }
+func (s *Session) movable() bool {
+	return s.atRest() && s.flow[ToServer] == flowing && s.flow[ToClient] != withheld
+}
 
 // needsServer tells a client that waits for an answer, as any new one may, from an idle one.
 func (s *Session) needsServer() bool { return s.RequestHeld() || s.serverID == "" }

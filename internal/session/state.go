@@ -67,11 +67,14 @@ const (
 	flowing flow = iota
 	// parked has bytes that the destination has yet to take. The source is not read meanwhile.
 	parked
+	// withheld is parked, for replies only, and was read when the route's lease had run out.
+	// It counts as still owed, and only a gate that lets replies pass releases it.
+	withheld
 	// ended is final, and for requests only: the client sent EOF, or the server takes no more.
 	ended
 )
 
-func (f flow) String() string { return [...]string{"flowing", "parked", "ended"}[f] }
+func (f flow) String() string { return [...]string{"flowing", "parked", "withheld", "ended"}[f] }
 
 // hold is what a hold has done to the client's requests.
 type hold uint8

@@ -217,6 +217,9 @@ func (s *Session) Offered(d Direction, someLeft bool, c *Conditions) {
 	}
 }
 
+// Withheld reports that replies were parked without being offered, because the lease had run out.
+func (s *Session) Withheld() { s.flow[ToClient] = withheld }
+
 // SendFailed reports that the destination takes no more.
 func (s *Session) SendFailed(d Direction) Action {
 	if d == ToClient {

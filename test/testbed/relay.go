@@ -21,7 +21,7 @@ const (
 type Relay struct {
 	Addr string
 
-	target    string
+	targets   []string
 	workers   sync.WaitGroup
 	accepted  atomic.Int64
 	open      atomic.Int64
@@ -47,12 +47,12 @@ func StartRelay(t TB, target string) *Relay {
 	return StartRelayAt(t, FreeAddr(t), target)
 }
 
-// StartRelayAt relays from addr to target.
-func StartRelayAt(t TB, addr, target string) *Relay {
+// StartRelayAt relays from addr to the targets, which take connections in turn, as behind a Service.
+func StartRelayAt(t TB, addr string, targets ...string) *Relay {
 	t.Helper()
 	listener, err := net.Listen("tcp", addr)
 	must(t, err)
-	r := &Relay{Addr: addr, target: target, flowing: make(chan struct{})}
+	r := &Relay{Addr: addr, targets: targets, flowing: make(chan struct{})}
 	r.Resume()
 	r.workers.Go(func() { r.accept(listener) })
 	t.Cleanup(func() {
@@ -120,18 +120,18 @@ func (r *Relay) accept(listener net.Listener) {
 		r.mu.Lock()
 		links := r.links
 		r.mu.Unlock()
-		r.accepted.Add(1)
+		target := r.targets[int(r.accepted.Add(1))%len(r.targets)]
 		r.open.Add(1)
 		r.workers.Go(func() {
 			defer r.open.Add(-1)
-			r.serve(links, client.(*net.TCPConn))
+			r.serve(links, client.(*net.TCPConn), target)
 		})
 	}
 }
 
-func (r *Relay) serve(links context.Context, client *net.TCPConn) {
+func (r *Relay) serve(links context.Context, client *net.TCPConn, target string) {
 	dialer := net.Dialer{Timeout: patience}
-	socket, err := dialer.DialContext(links, "tcp", r.target)
+	socket, err := dialer.DialContext(links, "tcp", target)
 	if err != nil {
 		r.waitFlowing(links)
 		reset(client)

@@ -1,0 +1,23 @@
+package proxy
+
+import "time"
+
+// leasePoll is how often a loop looks for the renewal of a lease that has run out. Nothing announces one.
+const leasePoll = time.Millisecond
+
+// fresh reports whether the route may be acted on. A sealed gate passes nothing, and needs no lease.
+func (l *loop) fresh() bool { return l.route.Fresh == nil || l.route.Gate == Sealed || l.route.Fresh() }
+
+// catchUp takes in what has changed, and waits for a fresh route. To its clients
+// that is a stall and no hold, so a half-close keeps its meaning. It reports whether to go on.
+func (l *loop) catchUp() bool {
+	for {
+		if l.nudged.Load() && !l.attend() {
+			return false
+		}
+		if l.fresh() {
+			return true
+		}
+		time.Sleep(leasePoll)
+	}
+}
