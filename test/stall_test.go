@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -65,7 +66,9 @@ func TestAWriteThatRunsWhenAStalledBatonsFenceEndsIsNeverAcknowledged(t *testing
 		check(t, c.SendRaw("XREAD BLOCK 450 STREAMS s $\r\nSET k v\r\n"))
 		waitBlocked(t, old, 1)
 		cluster.StartFailover()
-		for began := time.Now(); !strings.Contains(direct.Must("INFO", "commandstats").Text, "client|pause"); {
+		// By the third pause, baton has seen that the candidate has everything, and lets replies pass.
+		renewed := regexp.MustCompile(`client\|pause:calls=([3-9]|\d\d)`)
+		for began := time.Now(); !renewed.MatchString(direct.Must("INFO", "commandstats").Text); {
 			if time.Since(began) > patience {
 				t.Fatal("no fence went up")
 			}

@@ -10,6 +10,9 @@ import (
 	"github.com/baton/baton/internal/address"
 )
 
+// calmDecision is how often time alone is given the chance to change a decision to serve.
+const calmDecision = 250 * time.Millisecond
+
 // Config says what to watch, and what baton may do about it.
 type Config struct {
 	// Sentinels and Nodes are as given, before DNS.
@@ -30,7 +33,8 @@ type View struct {
 // Core is a View and the means to advance it. It is not safe for concurrent use.
 type Core struct {
 	View
-	orders Orders
+	orders    Orders
+	decidedAt time.Time
 }
 
 // New returns a Core that knows nothing yet. Its first event should be a Tick.
@@ -43,9 +47,14 @@ func (c *Core) Step(event Event, now time.Time) *Orders {
 	lastGate := c.Gate
 	c.advance(now)
 	event.apply(&c.View)
-	c.reconcile()
+	// Most events are ticks that only renew the lease, and answers of nodes, which name nothing new.
+	_, isTick := event.(Tick)
+	if _, isNode := event.(NodeAnswered); !isTick && !isNode || len(c.Names) == 0 {
+		c.reconcile()
+	}
 	c.finishAsking()
-	if !c.Waking() {
+	if calm := isTick && c.State == Serving && now.Sub(c.decidedAt) < calmDecision; !calm && !c.Waking() {
+		c.decidedAt = now
 		c.markStrays()
 		c.decide()
 	}

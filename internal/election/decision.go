@@ -80,11 +80,12 @@ func (v *View) decide() {
 	}
 	why := v.absence(master)
 	if leader := v.findLeader(); leader != nil {
-		if why == "" {
-			why = "Sentinel " + leader.Label() + " is failing " + master.Address.String() + " over"
+		f := &leader.Failover
+		if f.reason == "" {
+			f.reason = fmt.Sprintf("Sentinel %s is failing %s over", leader.Label(), master.Address)
 		}
-		v.Failover = leader.Failover.Step
-		v.hold(v.handOver(leader), why)
+		v.Failover = f.Step
+		v.hold(v.handOver(leader), cmp.Or(why, f.reason))
 		return
 	}
 	if candidate := v.unannouncedCandidate(); candidate != nil {

@@ -53,7 +53,8 @@ func (v *View) noteStalledCandidate(leader *Sentinel) {
 			f.waitUntil = v.Since.Add(v.Config.HoldTimeout)
 		}
 	}
-	if candidate := v.Node(f.Candidate); leader.Answering(v.Now) && !candidate.gone && v.Now.Sub(candidate.askedAt) > silence {
+	// Once clients are served again the candidate is polled slowly, and would seem stalled between two polls.
+	if candidate := v.Node(f.Candidate); v.State != Serving && leader.Answering(v.Now) && !candidate.gone && v.Now.Sub(candidate.askedAt) > silence {
 		f.stalledAt = v.Now
 	}
 }

@@ -92,6 +92,7 @@ func (w *world) peer(name string) *peer {
 		w.Config.Nodes = append(w.Config.Nodes, at(name))
 	}
 	w.step(election.Tick{CaughtUp: true})
+	w.step(election.NameAnswered{}) // has the change of Config noticed
 	w.resolve(p)
 	return p
 }

@@ -94,6 +94,8 @@ type Failover struct {
 	began, selectedAt time.Time
 	// stalledAt is when the candidate was last seen to be stalled. That is waited out, up to waitUntil.
 	stalledAt, waitUntil time.Time
+	// reason is why clients are held for it. It is worded once.
+	reason string
 }
 
 // advance merges newer word of the same Sentinel's failover.

@@ -33,7 +33,7 @@ func (w *world) newBaton(number int) *baton {
 		config.Sentinels = append(config.Sentinels, s.address)
 	}
 	b := &baton{host: w.newHost("baton", number, 0), core: election.New(config, wall(w.now)), misses: func(*sentinel) bool { return false }}
-	b.tick = timer{clock: &w.clock, do: func() { b.step(election.Tick{}) }}
+	b.tick = timer{clock: &w.clock, do: func() { b.step(election.Tick{CaughtUp: true}) }}
 	b.tick.reset(w.between(0, time.Second))
 	for i := range 2 {
 		b.clients = append(b.clients, b.newClient(i+1))
