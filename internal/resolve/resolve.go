@@ -82,7 +82,7 @@ func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error
 	if addr, err := netip.ParseAddr(name); err == nil {
 		return []netip.Addr{addr.Unmap()}, nil
 	}
-	found, failed := r.attempt(ctx, name, r.preferredServer())
+	found, failed := r.attempt(ctx, name, r.preferredServer(), "")
 	switch {
 	case failed == nil:
 		return found.addrs, nil
@@ -112,8 +112,8 @@ func (r *Resolver) preferredServer() string {
 }
 
 // attempt resolves a name that is not a literal. An empty preferred asks the
-// servers in their configured order.
-func (r *Resolver) attempt(ctx context.Context, name, preferred string) (result, *lookupError) {
+// servers in their configured order. matched is the full name that gave its latest addresses, if any.
+func (r *Resolver) attempt(ctx context.Context, name, preferred, matched string) (result, *lookupError) {
 	if !validName(name) {
 		return result{}, &lookupError{name: name, faults: []fault{{cause: causeBadName}}}
 	}
@@ -129,20 +129,31 @@ func (r *Resolver) attempt(ctx context.Context, name, preferred string) (result,
 	if len(r.config.Servers) > 0 {
 		conf.servers = r.config.Servers
 	}
-	found, faults := r.search(ctx, conf.candidates(name), conf.servers, preferred)
+	found, faults := r.search(ctx, conf.candidates(name), asGiven(name, matched), conf.servers, preferred)
 	if len(faults) > 0 {
 		return result{}, &lookupError{name: name, faults: faults, hostsErr: hostsErr, confErr: confErr}
 	}
 	return found, nil
 }
 
+// asGiven returns the name as a full one, or nothing if it is not: it has no
+// dot, or is known to need a suffix.
+func asGiven(name, matched string) string {
+	fqdn := strings.ToLower(dns.Fqdn(name))
+	if !strings.Contains(name, ".") || matched != "" && matched != fqdn {
+		return ""
+	}
+	return fqdn
+}
+
 // search returns the addresses of the first candidate that has any, or faults.
-func (r *Resolver) search(ctx context.Context, candidates, servers []string, preferred string) (result, []fault) {
+// After a fault, the only candidate still tried is lastResort.
+func (r *Resolver) search(ctx context.Context, candidates []string, lastResort string, servers []string, preferred string) (result, []fault) {
 	if len(servers) == 0 {
 		return result{}, []fault{{cause: causeNoServer}}
 	}
 	var absent fault
-	for _, fqdn := range candidates {
+	for i, fqdn := range candidates {
 		v4, v6 := askBothFamilies(ctx, fqdn, startingWith(servers, preferred))
 		preferred = cmp.Or(v4.server, v6.server)
 		switch {
@@ -156,7 +167,12 @@ func (r *Resolver) search(ctx context.Context, candidates, servers []string, pre
 			}
 		case v4.failed() || v6.failed():
 			// This candidate may exist. The next could be a namesake in another
-			// namespace, and so somebody else's Redis.
+			// namespace, and so somebody else's Redis. A full name belongs to no suffix.
+			if slices.Contains(candidates[i+1:], lastResort) {
+				if found, faults := r.search(ctx, []string{lastResort}, "", servers, preferred); len(faults) == 0 {
+					return found, nil
+				}
+			}
 			return result{}, sortFaults(slices.Concat(v4.faults, v6.faults))
 		default:
 			absent = fault{cause: causeNoAddress, server: preferred}

@@ -48,7 +48,7 @@ func (r *Resolver) Watch(ctx context.Context, name string, report func(Answer)) 
 	preferred := r.preferredServer()
 	for {
 		start := time.Now()
-		found, failed := r.attempt(ctx, name, preferred)
+		found, failed := r.attempt(ctx, name, preferred, state.fqdn)
 		if ctx.Err() != nil {
 			return
 		}

@@ -209,7 +209,7 @@ func TestRefreshFollowsTheTTL(t *testing.T) {
 	r, _ := newResolver(t, "", server.Addr())
 	for ttl, want := range map[uint32]time.Duration{0: time.Second, 3: 3 * time.Second, 1<<32 - 1: 5 * time.Second} {
 		server.SetTTL(ttl)
-		found, failed := r.attempt(t.Context(), "redis", "")
+		found, failed := r.attempt(t.Context(), "redis", "", "")
 		if got := refreshPause(found.ttl); failed != nil || got != want {
 			t.Errorf("TTL %d: got %v, %v; want %v", ttl, got, failed, want)
 		}
