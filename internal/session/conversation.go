@@ -2,6 +2,7 @@ package session
 
 import (
 	"math"
+	"strings"
 
 	"github.com/baton/baton/internal/resp"
 )
@@ -178,14 +179,26 @@ func (v *conversation) answer(m mark) {
 }
 
 func (v *conversation) refused(m mark) {
-	const helloWithAuth = 5
 	switch {
 	case m.command == resp.Exec && v.replies.FailedWith("EXECABORT"):
 		v.transaction = noTransaction
-	case len(m.words) > helloWithAuth && m.words[0] == "hello" && !v.replies.FailedWith("WRONGPASS"):
-		// Redis 7.0 has already changed the user when it refuses a later option.
+	case len(m.words) > 2 && m.words[0] == "hello" && !v.refusedWhole(m.words[2:]):
 		v.pin()
 	}
+}
+
+// refusedWhole reports whether a HELLO that failed is known to have changed nothing. Redis 7.0
+// applies each option as it comes to it, and keeps the user or the name when a later step fails.
+func (v *conversation) refusedWhole(options []string) bool {
+	const authWords, nameWords = 3, 2
+	switch {
+	case v.replies.FailedWith("NOPROTO"):
+		return true
+	case strings.EqualFold(options[0], "auth"):
+		// With no room for a second AUTH, the wrong password is the first option's.
+		return len(options) <= authWords || len(options) < 2*authWords && v.replies.FailedWith("WRONGPASS")
+	}
+	return len(options) <= nameWords && !v.replies.FailedWith("NOAUTH")
 }
 
 func (v *conversation) pin() {

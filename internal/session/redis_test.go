@@ -15,6 +15,7 @@ import (
 func TestAtRestAgreesWithRedis(t *testing.T) {
 	commands := strings.Split("PING|GET k|SET k v|NOSUCH|GET||MULTI|multi x|EXEC|EXEC x|DISCARD|DISCARD x|WATCH k|WATCH|UNWATCH|RESET|RESET x|"+
 		"SELECT 1|SELECT 99|AUTH app pw|AUTH app no|AUTH no|HELLO|HELLO 2|HELLO 3|HELLO 4|HELLO 3 AUTH app pw SETNAME a|HELLO 2 AUTH app no SETNAME b|"+
+		"HELLO 2 AUTH app pw AUTH app no|HELLO 3 SETNAME d AUTH app no|HELLO 2 SETNAME e x|"+
 		"CLIENT SETNAME c|CLIENT SETNAME é|CLIENT NO-EVICT on|CLIENT NO-TOUCH on|CLIENT SETINFO lib-name x|CLIENT ID|CLIENT CACHING yes|READONLY|"+
 		"DEBUG PROTOCOL attrib|DEBUG PROTOCOL map|DEBUG PROTOCOL verbatim|DEBUG PROTOCOL bignum|BLPOP none 0.001|SCAN 0|WAIT 0 0|ECHO \"a b\"|SCRIPT EXISTS x", "|")
 	state := regexp.MustCompile(` (name|flags|db|watch|user|resp|lib-name)=\S*`)
