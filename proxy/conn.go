@@ -21,6 +21,14 @@ type leg struct {
 	tunnel *tlstunnel.Tunnel
 }
 
+// backlog returns the bytes that a client's TCP socket has yet to get rid of.
+func (g *leg) backlog() int {
+	if g.tunnel != nil {
+		return g.tunnel.ClientBacklog()
+	}
+	return netpoll.Backlog(g.FD)
+}
+
 // conn is a client and its link. Only its loop touches it. The session decides
 // its fate; the other fields only serve the I/O.
 type conn struct {

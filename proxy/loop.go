@@ -45,6 +45,8 @@ type loop struct {
 	load     atomic.Int64
 	// settled is the latest generation of the route whose moves are all done.
 	settled atomic.Uint64
+	// tick is the latest of the proxy's ticks that the loop has seen.
+	tick atomic.Uint64
 	// nudged spares the data path a look at the inbox and the clock.
 	nudged atomic.Bool
 
@@ -105,6 +107,7 @@ func (l *loop) attend() bool {
 	if l.proxy.reached(stopping) {
 		return false
 	}
+	l.tick.Store(l.proxy.ticks.Load())
 	now := time.Now()
 	route, drain := l.proxy.route.Load(), l.proxy.reached(draining)
 	changed := route.generation != l.route.generation || drain != l.given.Draining
@@ -133,6 +136,9 @@ func (l *loop) sweep() {
 	// Backwards, because closing a connection puts the last one in its place.
 	for i := len(l.conns) - 1; i >= 0; i-- {
 		c := l.conns[i]
+		if c.MayHaveBacklog(&l.given) {
+			l.carryOut(c, c.Backlog(c.client.backlog(), &l.given))
+		}
 		l.settle(c)
 		if c.Phase() == session.Closed {
 			continue

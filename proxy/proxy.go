@@ -23,6 +23,9 @@ import (
 	"github.com/baton/baton/internal/tlstunnel"
 )
 
+// unaskedCheckTimeout is the wait for a check that cannot be asked for, and may never come.
+const unaskedCheckTimeout = time.Second
+
 // Config describes one port. Only Listen or Listeners is required.
 type Config struct {
 	// Listen is the host:port addresses to accept clients on.
@@ -43,7 +46,8 @@ type Config struct {
 	ConnectTimeout time.Duration
 	// HoldTimeout is how long a client waits while links to the route's servers fail. Zero means 30 s.
 	HoldTimeout time.Duration
-	// IdleTimeout, if set, closes a silent client that is not pinned or owed a reply.
+	// IdleTimeout, if set, closes a silent client that is not pinned or owed a reply,
+	// and any client that has taken none of its waiting replies for that long.
 	IdleTimeout time.Duration
 	// Sticky chooses among several targets by the client's address, not in turn.
 	Sticky bool
@@ -52,9 +56,11 @@ type Config struct {
 	// ServerTLS, if set, gives the TLS for each link to a server, by Target.Host.
 	// A client that begins its own handshake on a plain port is passed through instead.
 	ServerTLS func(host string) *tls.Config
-	// Recheck asks for a new Target.CheckedAt soon. It must not block.
+	// Recheck asks for a new Target.CheckedAt soon. It must not block. Without it, a client
+	// whose server has closed its link waits a second for one, and with it HoldTimeout.
 	Recheck func()
 	// Log, if set, is told of clients that could not be served, with the cause and a remedy.
+	// The loops write to it, so it must not block.
 	Log      *zap.Logger
 	Remedies Remedies
 }
@@ -91,6 +97,7 @@ type Proxy struct {
 	open              gauge
 	handshakeFailures atomic.Uint64
 	stage             atomic.Int32
+	ticks             atomic.Uint64
 }
 
 // New binds the port. Clients wait until Run is called and a route is set.
@@ -103,13 +110,15 @@ func New(config Config) (*Proxy, error) {
 	config.Log = cmp.Or(config.Log, zap.NewNop())
 	config.Remedies = config.Remedies.withDefaults()
 	config.Loops = max(config.Loops, 1)
+	config.HoldTimeout = cmp.Or(config.HoldTimeout, 30*time.Second)
+	checkTimeout := config.HoldTimeout
 	if config.Recheck == nil {
-		config.Recheck = func() {}
+		config.Recheck, checkTimeout = func() {}, unaskedCheckTimeout
 	}
 	p := &Proxy{config: config, tunnels: tlstunnel.NewGroup(max(config.Loops/2, 1))}
 	p.route.Store(&numberedRoute{})
 	p.complaints.saidAt = map[string]time.Time{}
-	err := p.openLoops()
+	err := p.openLoops(checkTimeout)
 	if err == nil {
 		err = p.openListeners()
 	}
@@ -126,14 +135,15 @@ func New(config Config) (*Proxy, error) {
 	return p, nil
 }
 
-func (p *Proxy) openLoops() error {
+func (p *Proxy) openLoops(checkTimeout time.Duration) error {
 	config := &p.config
 	for i := range config.Loops {
 		l := &loop{proxy: p, config: config, route: p.route.Load()}
 		l.given = session.Conditions{
 			Now:            time.Now(),
 			ConnectTimeout: cmp.Or(config.ConnectTimeout, 4*time.Second),
-			HoldTimeout:    cmp.Or(config.HoldTimeout, 30*time.Second),
+			HoldTimeout:    config.HoldTimeout,
+			CheckTimeout:   checkTimeout,
 			IdleTimeout:    config.IdleTimeout,
 		}
 		l.pool = netpoll.NewPool((config.Pipes + config.Loops - 1 - i) / config.Loops)
@@ -217,6 +227,7 @@ func (p *Proxy) Run(ctx context.Context) error {
 	for ctx.Err() == nil && (!p.reached(listenersClosed) || p.open.now.Load() > 0) {
 		select {
 		case <-ticker.C:
+			p.ticks.Add(1)
 			p.nudge()
 		case <-ctx.Done():
 		}

@@ -37,7 +37,9 @@ type Target struct {
 	Label string
 	// Inherits is the ID of a server all of whose acknowledged writes this one is known to have.
 	Inherits string
-	// CheckedAt is when the latest check that found the server unchanged began.
+	// CheckedAt is when the latest check that found the server unchanged began. It tells a
+	// server that meant to close a link, whose client is then closed, from one that died. If it is
+	// zero, or no newer one comes, a server that takes a new link counts as having meant it.
 	CheckedAt time.Time
 }
 

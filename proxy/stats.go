@@ -15,6 +15,8 @@ type Stats struct {
 	Pinned, Held int64
 	// Moving says that the latest change of route has not reached every connection yet.
 	Moving bool
+	// Turns grows four times a second while Run runs, whatever the route, unless a loop is stuck.
+	Turns uint64
 
 	Accepted uint64
 	// Rejected clients met the limit.
@@ -109,10 +111,12 @@ func (c *conn) count(d session.Direction, path *[2]atomic.Uint64, n int) {
 func (p *Proxy) Stats() Stats {
 	s := Stats{Open: p.open.now.Load(), Peak: p.open.peak.Load(), Limit: p.config.Limit.max, Servers: p.tallies.stats()}
 	s.HandshakeFailures = p.handshakeFailures.Load()
+	s.Turns = p.ticks.Load()
 	generation := p.route.Load().generation
 	for _, l := range p.loops {
 		// Read first: once it is settled, the counts below are those after the move.
 		s.Moving = s.Moving || l.settled.Load() != generation
+		s.Turns = min(s.Turns, l.tick.Load())
 		c := &l.counters
 		s.Pinned += c.pinned.Load()
 		s.Held += c.held.Load()

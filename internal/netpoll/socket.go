@@ -69,6 +69,13 @@ func Departed(fd int) bool {
 	}
 }
 
+// Backlog returns the bytes that were sent and that the other side has yet to take, or 0 if that
+// cannot be told. It shows a slow reader long before the socket turns writable.
+func Backlog(fd int) int {
+	n, _ := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
+	return int(n)
+}
+
 func tune(fd int) error {
 	return errors.Join(
 		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),

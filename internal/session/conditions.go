@@ -13,6 +13,8 @@ type Conditions struct {
 	Draining bool
 	// IdleTimeout is zero for none.
 	ConnectTimeout, HoldTimeout, IdleTimeout time.Duration
+	// CheckTimeout is how long a new Server.CheckedAt is waited for.
+	CheckTimeout time.Duration
 }
 
 // Route is the part of a proxy's route that decides anything.
@@ -28,7 +30,7 @@ type Server struct {
 	ID string
 	// Inherits is the ID of a server all of whose acknowledged writes this one has.
 	Inherits string
-	// CheckedAt is when the latest check that found the server unchanged began.
+	// CheckedAt is when the latest check that found the server unchanged began. It is zero if nobody checks.
 	CheckedAt time.Time
 }
 

@@ -104,6 +104,7 @@ func states() map[string]func(*story) {
 		"request parked":         func(s *story) { s.talk("GET k\r\n", ""); s.Offered(ToServer, true, &s.given) },
 		"half sent, parked":      func(s *story) { s.talk("GET ", ""); s.Offered(ToServer, true, &s.given) },
 		"reply parked":           func(s *story) { s.talk("GET k\r\n", "$-1\r\n"); s.Offered(ToClient, true, &s.given) },
+		"reply withheld":         func(s *story) { s.talk("GET k\r\n", "$-1\r\n"); s.Withheld() },
 		"requests ended":         func(s *story) { s.talk("GET k\r\n", ""); s.ClientEnded(EOF) },
 		"closed":                 func(s *story) { s.link(); s.Closed() },
 	}
@@ -149,6 +150,7 @@ func TestWhatBecomesOfAClientsBytes(t *testing.T) {
 		"request parked":         {Hold, Hold, Hold, Stay},
 		"half sent, parked":      {Hold, Hold, Stay, Stay},
 		"reply parked":           untilOpen,
+		"reply withheld":         untilOpen,
 		"requests ended":         always(Stay),
 		"closed":                 always(Stay),
 	})
@@ -174,6 +176,7 @@ func TestWhatBecomesOfAClientThatDeparts(t *testing.T) {
 		"request parked":         {CloseGone, CloseGone, CloseGone, Stay},
 		"half sent, parked":      {CloseGone, CloseGone, Stay, Stay},
 		"reply parked":           untilOpen,
+		"reply withheld":         untilOpen,
 		"requests ended":         always(Stay),
 		"closed":                 always(Stay),
 	})
@@ -209,6 +212,7 @@ func TestWhatAClientIsWatchedFor(t *testing.T) {
 		"request parked":         {"r", "r", "r", ""},
 		"half sent, parked":      {"r", "r", "", ""},
 		"reply parked":           always("rw"),
+		"reply withheld":         {"r", "rw", "rw", "rw"},
 		"requests ended":         always(""),
 		"closed":                 always(""),
 	})
@@ -240,6 +244,7 @@ func TestWhatAServerIsWatchedForAndWhenItIsRead(t *testing.T) {
 		"request parked":         {"", "r", "rw", "rw"},
 		"half sent, parked":      {"", "r", "rw", "rw"},
 		"reply parked":           always(""),
+		"reply withheld":         always(""),
 		"requests ended":         unlessSealed,
 		"closed":                 always(""),
 	})

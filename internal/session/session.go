@@ -27,6 +27,10 @@ type Session struct {
 	lostAt time.Time
 	// quietSince is when bytes last moved, to the precision of a Tick.
 	quietSince time.Time
+	// backlog is the bytes of replies last seen waiting in the client's socket, and
+	// tookAt is when the client was last known to take any.
+	tookAt  time.Time
+	backlog int
 
 	phase     Phase
 	flow      [2]flow // by Direction
@@ -65,6 +69,12 @@ func (s *Session) MayHaveLeft() bool { return s.hold == released }
 
 // AwaitsCheck reports whether a new Server.CheckedAt could change what is next.
 func (s *Session) AwaitsCheck() bool { return !s.lostAt.IsZero() }
+
+// MayHaveBacklog reports whether Backlog should be reported at each Tick: from when a reply
+// is parked until the client has taken them all.
+func (s *Session) MayHaveBacklog(c *Conditions) bool {
+	return c.IdleTimeout > 0 && (s.flow[ToClient] == parked || s.backlog > 0)
+}
 
 // Opaque returns how many of the next bytes in one direction need not be seen.
 func (s *Session) Opaque(d Direction) int64 {

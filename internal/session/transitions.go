@@ -86,7 +86,10 @@ func (s *Session) nextUnlinked(c *Conditions) Action {
 		if server.CheckedAt.After(s.lostAt) {
 			return Close // CLIENT KILL, Redis's idle timeout, a deleted user
 		}
-		return Stay
+		if !server.CheckedAt.IsZero() && c.Now.Sub(s.lostAt) <= c.CheckTimeout {
+			return Stay
+		}
+		// No check is coming, so a dial stands in for one: see Connected.
 	}
 	return Queue
 }
@@ -198,6 +201,19 @@ func (s *Session) ClientEnded(how Ending) Action {
 	return PassEOF
 }
 
+// Backlog reports how many bytes of replies wait in the client's socket. A client
+// that takes none is cut whatever it sends, since its server must keep the rest.
+func (s *Session) Backlog(bytes int, c *Conditions) Action {
+	switch {
+	case bytes != s.backlog:
+		s.noteTraffic(c)
+		s.backlog, s.tookAt = bytes, s.quietSince
+	case bytes > 0 && s.flow[ToClient] == parked && c.Now.Sub(s.tookAt) > c.IdleTimeout:
+		return Close
+	}
+	return Stay
+}
+
 // What happens in either direction.
 
 // Reading reports that the source is about to be read.
@@ -211,6 +227,9 @@ func (s *Session) Reading(d Direction, c *Conditions) {
 // Offered reports that the destination was offered bytes, and whether some are left parked.
 func (s *Session) Offered(d Direction, someLeft bool, c *Conditions) {
 	s.noteTraffic(c)
+	if d == ToClient {
+		s.tookAt = s.quietSince
+	}
 	s.flow[d] = flowing
 	if someLeft {
 		s.flow[d] = parked
@@ -246,6 +265,9 @@ func (s *Session) Dialing(id string, now time.Time) {
 // Connected reports that the dial succeeded. Any requests that it returns rebuild
 // the client's settings: the caller sends them, and reports ReplaySent.
 func (s *Session) Connected() (requests []byte, action Action) {
+	if s.AwaitsCheck() && s.dialID == s.serverID {
+		return nil, Close // the server that closed the link is alive
+	}
 	if s.settings == nil {
 		return nil, Link
 	}

@@ -97,6 +97,7 @@ func TestWhenAClientEnds(t *testing.T) {
 		{"owed", EOF, PassEOF},
 		{"pinned", EOF, PassEOF},
 		{"reply parked", EOF, PassEOF},
+		{"reply withheld", EOF, PassEOF},
 		{"owed", Reset, CloseGone},
 		{"owed", Broken, CloseGone},
 	} {
@@ -123,6 +124,7 @@ func TestWhenAServerEnds(t *testing.T) {
 		{"owed", EOF, CloseDropped, true, false},
 		{"in MULTI", EOF, CloseDropped, true, false},
 		{"pinned", EOF, CloseDropped, true, false},
+		{"reply withheld", EOF, CloseDropped, true, false},
 		{"quitting", EOF, Close, false, false},
 		{"requests ended", EOF, Close, false, false},
 	} {
@@ -175,6 +177,42 @@ func TestWaitIsForwardedOnlyToAServerThatInheritsTheWrites(t *testing.T) {
 		s.Linked(&s.given, s.given.Now)
 		_, action := s.FromClient([]byte("WAIT 1 0\r\n"), false, &s.given)
 		s.expect(action, want)
+	}
+}
+
+func TestAWithheldReplyIsOwedUntilItIsOffered(t *testing.T) {
+	for _, someLeft := range []bool{false, true} {
+		s := newStory(t)
+		states()["reply withheld"](s)
+		s.given.Route.Servers[0].ID = "b"
+		s.expect(s.Next(&s.given), CloseDropped)
+		s.Offered(ToClient, someLeft, &s.given)
+		s.expect(s.Next(&s.given), Unlink)
+	}
+}
+
+func TestOnlyABacklogThatStandsStillCutsAClient(t *testing.T) {
+	for _, c := range []struct {
+		state         string
+		before, after int
+		want          Action
+	}{
+		{"reply parked", 900, 900, Close},
+		{"reply parked", 900, 800, Stay},
+		{"reply parked", 0, 0, Stay},
+		{"reply withheld", 900, 900, Stay},
+	} {
+		s := newStory(t)
+		s.given.IdleTimeout = time.Minute
+		states()[c.state](s)
+		s.expect(s.Backlog(c.before, &s.given), Stay)
+		s.pass(time.Minute)
+		s.expect(s.Backlog(c.before, &s.given), Stay)
+		s.pass(time.Second)
+		s.send("PING\r\n")
+		if got := s.Backlog(c.after, &s.given); got != c.want {
+			t.Errorf("%+v: %v", c, got)
+		}
 	}
 }
 

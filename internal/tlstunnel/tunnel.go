@@ -62,6 +62,12 @@ func (t *Tunnel) Outcome(fd int) error {
 	return unix.ECONNRESET
 }
 
+// ClientBacklog is netpoll.Backlog of a terminated client's own socket.
+func (t *Tunnel) ClientBacklog() (n int) {
+	_ = t.client.Control(func(fd uintptr) { n = netpoll.Backlog(int(fd)) }) // a closed one has none
+	return n
+}
+
 // Group owns the goroutines of some tunnels.
 type Group struct {
 	ctx     context.Context
