@@ -10,6 +10,10 @@ import (
 func Register(mux *http.ServeMux, report func() *Report) {
 	// It does not depend on Redis or DNS: as a liveness probe, it would restart every proxy in an outage.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if r := report(); r != nil && r.Stuck != "" {
+			plain(w, http.StatusServiceUnavailable, r.Stuck)
+			return
+		}
 		plain(w, http.StatusOK, "ok")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {

@@ -19,6 +19,10 @@ type Report struct {
 	// Ports begins with the master's.
 	Ports   []Port
 	History History
+	// Stuck, if set, says which part of the process has stopped turning. It fails /healthz.
+	Stuck string
+	// DroppedLogLines counts those that the log's reader did not take.
+	DroppedLogLines uint64
 }
 
 // Port is a port that clients connect to.

@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
@@ -36,11 +37,13 @@ func main() {
 	if err == nil {
 		return
 	}
-	fmt.Fprintln(os.Stderr, "baton:", err)
+	code := exitFailure
 	if errors.As(err, new(*config.Error)) || errors.As(err, new(*haproxycfg.Error)) {
-		os.Exit(exitWrongSetting)
+		code = exitWrongSetting
 	}
-	os.Exit(exitFailure)
+	time.AfterFunc(time.Second, func() { os.Exit(code) }) // nobody may be reading
+	fmt.Fprintln(os.Stderr, "baton:", err)
+	os.Exit(code)
 }
 
 func run(name string, arguments []string) error {
@@ -115,7 +118,7 @@ func serve(command *cobra.Command, _ []string) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	return app.Serve(command.Context(), settings, currentVersion(), app.NewLogger(settings), stop)
+	return app.Serve(command.Context(), settings, currentVersion(), stop)
 }
 
 func currentVersion() string {

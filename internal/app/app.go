@@ -28,13 +28,25 @@ type app struct {
 	sites    []site
 	journal  *journal
 	draining atomic.Bool
+
+	budget       budget
+	droppedLines *atomic.Uint64
+	// published counts the watcher's snapshots, and stuck is what takePulses last found.
+	published atomic.Uint64
+	stuck     atomic.Pointer[string]
 }
 
 // Serve runs until a drain has ended. The first value on stop begins the drain,
 // and the second cuts it short. After an error the process must exit, since
 // ports that were bound stay so.
-func Serve(ctx context.Context, settings *config.Settings, version string, log *zap.Logger, stop <-chan os.Signal) error {
-	a := &app{settings: settings, version: version, log: log, started: time.Now(), journal: newJournal(log)}
+func Serve(ctx context.Context, settings *config.Settings, version string, stop <-chan os.Signal) error {
+	log, queue := newLogger(settings)
+	defer queue.close()
+	return serve(ctx, settings, version, log, &queue.dropped, stop)
+}
+
+func serve(ctx context.Context, settings *config.Settings, version string, log *zap.Logger, droppedLines *atomic.Uint64, stop <-chan os.Signal) error {
+	a := &app{settings: settings, version: version, log: log, droppedLines: droppedLines, started: time.Now(), journal: newJournal(log)}
 	watching := WatcherConfig(settings, log)
 	watching.Publish = a.publish
 	var err error
@@ -58,8 +70,9 @@ func Serve(ctx context.Context, settings *config.Settings, version string, log *
 	defer running.Wait()
 	defer cancel()
 	running.Go(func() { a.watcher.Run(ctx) })
+	running.Go(func() { a.takePulses(ctx) })
 	for _, s := range a.sites {
-		running.Go(func() { s.serve(ctx, log) })
+		running.Go(func() { s.serve(ctx, log, a.budget.visitors) })
 	}
 	for _, watched := range settings.Secrets {
 		running.Go(func() { watched.Watch(ctx, log) })
@@ -130,6 +143,7 @@ func (a *app) drain() {
 }
 
 func (a *app) publish(s *sentinel.Snapshot) {
+	a.published.Add(1)
 	now := time.Now()
 	for i := range a.ports {
 		a.ports[i].steer(s, now)
@@ -141,6 +155,7 @@ func (a *app) report() *health.Report {
 	r := &health.Report{
 		Version: a.version, Started: a.started, Draining: a.draining.Load(),
 		Snapshot: a.watcher.Snapshot(), History: *a.journal.history.Load(),
+		Stuck: a.whatIsStuck(), DroppedLogLines: a.droppedLines.Load(),
 	}
 	for _, p := range a.ports {
 		r.Ports = append(r.Ports, health.Port{Name: p.name, Stats: p.proxy.Stats()})

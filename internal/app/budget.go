@@ -1,8 +1,14 @@
 package app
 
 const (
-	// ownDescriptors is kept back for Sentinels, nodes, DNS, HTTP and the loops.
-	ownDescriptors = 64
+	// An eighth of the limit is kept back for baton's own use, within these bounds. The runtime,
+	// listeners, loops, files and two full HTTP ports take up to 72. A Sentinel, given or learned,
+	// takes 2, a node 1, and a name 2 for each DNS server that it is waiting for.
+	// The least is enough for three Sentinels and three nodes, by name, with three silent DNS
+	// servers; the most is enough for 64 of each.
+	leastOwnDescriptors, mostOwnDescriptors = 128, 1152
+	// maxVisitors is the connections of one HTTP port: every scrape that may run, and as many again.
+	maxVisitors = 2 * maxScrapes
 	// maxPipes of 1 MiB are half of what the kernel allows one user by default.
 	maxPipes = 32
 	// maxLoops is past what one Redis, which has one command thread, can keep busy.
@@ -10,10 +16,15 @@ const (
 )
 
 // budget is how the open-files limit is shared out. Nothing is allocated from it.
-type budget struct{ connections, pipes int }
+type budget struct{ connections, pipes, visitors int }
 
 func shareDescriptors(limit uint64, wanted, perConnection int) budget {
 	pipes := min(limit/32, maxPipes)
-	spare := limit - min(ownDescriptors, limit/2) - 2*pipes
-	return budget{connections: int(max(min(spare/uint64(perConnection), uint64(wanted)), 1)), pipes: int(pipes)}
+	own := min(max(limit/8, leastOwnDescriptors), mostOwnDescriptors, limit/2)
+	spare := limit - own - 2*pipes
+	return budget{
+		connections: int(max(min(spare/uint64(perConnection), uint64(wanted)), 1)),
+		pipes:       int(pipes),
+		visitors:    int(max(min(own/8, maxVisitors), 2)),
+	}
 }

@@ -58,6 +58,7 @@ func (a *app) openPorts() error {
 	}
 	// Two sockets, and a socket pair for each leg with TLS.
 	share := shareDescriptors(limit.Cur, s.MaxConnections, 2+2*tunnels)
+	a.budget = share
 	if share.connections < s.MaxConnections {
 		a.log.Info("--max-connections is lowered to fit the open-files limit", zap.Int("max_connections", share.connections), zap.Uint64("open_files", limit.Cur))
 	}

@@ -101,11 +101,11 @@ func (s site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mux.ServeHTTP(w, r)
 }
 
-func (s site) serve(ctx context.Context, log *zap.Logger) {
+func (s site) serve(ctx context.Context, log *zap.Logger, connections int) {
 	// The server retries a failed accept by itself, with a pause, and says so each time.
 	noise, _ := zap.NewStdLogAt(log, zap.DebugLevel)
 	server := &http.Server{
-		Handler: s, ErrorLog: noise, MaxHeaderBytes: maxHeaderBytes,
+		Handler: s, ErrorLog: noise, MaxHeaderBytes: maxHeaderBytes, ConnState: (&visitors{limit: connections}).note,
 		ReadHeaderTimeout: httpTimeout / 2, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpIdle,
 	}
 	var serving sync.WaitGroup

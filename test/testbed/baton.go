@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,6 +19,7 @@ type BatonOptions struct {
 	Env       []string // NAME=value; nothing but PATH is inherited
 	OpenFiles int      // soft and hard limit; 0 inherits them
 	CPUs      []int
+	Stderr    *os.File // if set, takes the log
 	// Plain asks for the static build even under -race, whose memory and CPU use
 	// say nothing about the product's.
 	Plain bool
@@ -120,6 +122,7 @@ func launchBaton(t TB, options BatonOptions) *Process {
 		Env:       append([]string{"GORACE=atexit_sleep_ms=0"}, options.Env...),
 		OpenFiles: options.OpenFiles,
 		CPUs:      options.CPUs,
+		Stderr:    options.Stderr,
 	})
 	t.Cleanup(func() {
 		p.Kill()

@@ -28,6 +28,7 @@ type Command struct {
 	Env       []string // nothing but PATH is inherited
 	OpenFiles int      // soft and hard limit; 0 inherits them
 	CPUs      []int    // cores to run on; nil inherits them
+	Stderr    *os.File // if set, takes standard error in place of the log
 }
 
 // Process is a child process. It is killed when the test ends, or by the kernel
@@ -73,7 +74,7 @@ func (p *Process) launch() {
 	}
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, p.command.Env...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr = log, cmp.Or(p.command.Stderr, log)
 	// A group of its own keeps Ctrl-C from the child, so that cleanup has an order.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 
