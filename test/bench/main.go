@@ -72,6 +72,7 @@ func sections() []section {
 	}
 	return append(all,
 		section{name: "idle", measure: measureIdle, slow: true, paired: true},
+		section{name: "rest", measure: measureRest, slow: true, paired: true},
 		section{name: "wake", measure: measureWake, slow: true, paired: true},
 		section{name: "splice", measure: measureSplice, slow: true},
 		section{name: "scale", measure: measureScale, slow: true, paired: true},
