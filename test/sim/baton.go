@@ -9,7 +9,7 @@ import (
 	"github.com/baton/baton/internal/election"
 )
 
-// baton is the real election.Core, in the loop of sentinel.Watcher.
+// baton is the real election.Core, in the loop of sentinel.Watcher. Its host's cpu runs the probes.
 type baton struct {
 	*host
 	core *election.Core
@@ -17,39 +17,78 @@ type baton struct {
 	// misses says whether one of a Sentinel's events is lost on its way here.
 	misses func(*sentinel) bool
 
+	watcher, loop thread
+	// stalledUntil is the end of the latest stall of any part of it.
+	stalledUntil moment
+	// trap is to befall it in a gap of the trapped thread.
+	trap    func()
+	trapped *thread
+
 	hosts          []string
 	nodeProbes     []*nodeProbe
 	sentinelProbes []*sentinelProbe
 
-	route   route
-	clients []*client
+	// lease and published are the watcher's, and route is what the loop last took of them.
+	lease            *lease
+	published, route route
+	nudges           lane
+	awaitsLease      bool
+	clients          []*client
 	// told is the ledger's record of what has reached it.
 	told told
 }
 
-func (w *world) newBaton(number int) *baton {
-	config := election.Config{HoldTimeout: 30 * time.Second, Fence: true}
-	for _, s := range w.sentinels {
-		config.Sentinels = append(config.Sentinels, s.address)
+func (w *world) newBaton(number int, given []address.Address) *baton {
+	config := election.Config{Sentinels: given, HoldTimeout: 30 * time.Second, Fence: true}
+	b := &baton{
+		host: w.newHost("baton", number, 0), core: election.New(config, wall(w.now)), misses: func(*sentinel) bool { return false },
+		watcher: thread{world: w}, loop: thread{world: w}, lease: &lease{},
 	}
-	b := &baton{host: w.newHost("baton", number, 0), core: election.New(config, wall(w.now)), misses: func(*sentinel) bool { return false }}
-	b.tick = timer{clock: &w.clock, do: func() { b.step(election.Tick{CaughtUp: true}) }}
-	b.tick.reset(w.between(0, time.Second))
+	b.tick = timer{clock: &w.clock, thread: &b.watcher, do: b.ticked}
+	b.tick.reset(w.between(0, 200*ms))
 	for i := range 2 {
 		b.clients = append(b.clients, b.newClient(i+1))
 	}
 	return b
 }
 
-// step closes the gate before the fence goes up.
-func (b *baton) step(event election.Event) {
-	now := wall(b.now)
-	orders := b.core.Step(event, now)
-	b.steer()
+func (b *baton) ticked() {
+	now := b.now
+	if b.stallsHere(&b.watcher) {
+		b.watcher.resumeWith(func() { b.stepAt(now, election.Tick{CaughtUp: b.caughtUp()}) })
+		return
+	}
+	b.stepAt(now, election.Tick{CaughtUp: b.caughtUp()})
+}
+
+func (b *baton) caughtUp() bool {
+	if len(b.cpu.backlog)+len(b.watcher.backlog) == 0 {
+		return true
+	}
+	return !slices.ContainsFunc(b.sentinelProbes, func(p *sentinelProbe) bool { return p.events.behind() })
+}
+
+// post hands an event to the watcher.
+func (b *baton) post(from *lane, event election.Event) { b.watcher.run(from, func() { b.step(event) }) }
+
+func (b *baton) step(event election.Event) { b.stepAt(b.now, event) }
+
+// stepAt closes the gate before the fence goes up.
+func (b *baton) stepAt(now moment, event election.Event) {
+	orders := b.core.Step(event, wall(now))
+	b.announce()
+	if b.stallsHere(&b.watcher) {
+		b.watcher.resumeWith(func() { b.obey(orders) })
+		return
+	}
+	b.obey(orders)
+}
+
+func (b *baton) obey(orders *election.Orders) {
 	b.obeyNodes(orders.Nodes)
 	b.obeySentinels(orders.Sentinels)
 	b.obeyNames(orders.Hosts)
-	b.tick.reset(orders.TickAt.Sub(now))
+	b.tick.reset(orders.TickAt.Sub(wall(b.now)))
 }
 
 // obeyNames has only IP addresses to resolve.
@@ -60,7 +99,7 @@ func (b *baton) obeyNames(hosts []string) {
 	for _, name := range hosts {
 		if !slices.Contains(b.hosts, name) {
 			lookup := election.Lookup{Addrs: []netip.Addr{netip.MustParseAddr(name)}}
-			b.after(0, func() { b.step(election.NameAnswered{Host: name, Lookup: lookup}) })
+			b.after(0, func() { b.post(nil, election.NameAnswered{Host: name, Lookup: lookup}) })
 		}
 	}
 	b.hosts = slices.Clone(hosts)
@@ -85,7 +124,7 @@ func (b *baton) obeyNodes(orders []election.NodeOrder) {
 
 func (b *baton) obeySentinels(orders []election.SentinelOrder) {
 	for _, order := range orders {
-		at := slices.IndexFunc(b.sentinelProbes, func(p *sentinelProbe) bool { return p.address.Addr == order.Sentinel.Addr })
+		at := slices.IndexFunc(b.sentinelProbes, func(p *sentinelProbe) bool { return p.address == order.Sentinel })
 		if at >= 0 {
 			b.sentinelProbes[at].setPace(order.Pace)
 		} else {
@@ -120,7 +159,9 @@ func (b *baton) nodeProbe(a address.Address) *nodeProbe {
 
 // recheck is Watcher.Recheck.
 func (b *baton) recheck() {
-	for _, p := range b.nodeProbes {
-		p.cue()
-	}
+	b.watcher.run(nil, func() {
+		for _, p := range b.nodeProbes {
+			p.cue()
+		}
+	})
 }

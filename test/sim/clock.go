@@ -24,15 +24,19 @@ type task struct {
 	at    moment
 	order uint64
 	do    func()
+	// over is the wire by which it arrives, if it is a message.
+	over *wire
 }
 
 func (t *task) before(other *task) bool {
 	return t.at < other.at || t.at == other.at && t.order < other.order
 }
 
-func (c *clock) at(at moment, do func()) {
+func (c *clock) at(at moment, do func()) { c.add(at, do, nil) }
+
+func (c *clock) add(at moment, do func(), over *wire) {
 	c.added++
-	t, i := task{max(at, c.now), c.added, do}, len(c.tasks)
+	t, i := task{max(at, c.now), c.added, do, over}, len(c.tasks)
 	c.tasks = append(c.tasks, t)
 	for ; i > 0 && t.before(&c.tasks[(i-1)/2]); i = (i - 1) / 2 {
 		c.tasks[i] = c.tasks[(i-1)/2]
@@ -59,7 +63,11 @@ func (c *clock) runNext() {
 	}
 	c.tasks[i], c.tasks = last, c.tasks[:n]
 	c.now = first.at
-	first.do()
+	if w := first.over; w != nil && w.reader != nil {
+		w.reader.run(&w.lane, first.do)
+	} else {
+		first.do()
+	}
 }
 
 // wall gives a moment as the core takes it.
@@ -69,6 +77,8 @@ func wall(m moment) time.Time { return time.Unix(0, int64(m)) }
 type timer struct {
 	clock *clock
 	do    func()
+	// thread, if set, is that on which it fires.
+	thread *thread
 	// due is zero while it is stopped. queued is when the clock will next look at it.
 	due, queued moment
 }
@@ -91,7 +101,15 @@ func (t *timer) look() {
 	switch {
 	case t.due > t.clock.now:
 		t.reset(t.due - t.clock.now)
+	case t.thread == nil || t.thread.idle():
+		t.fire()
 	case t.due != 0:
+		t.thread.run(nil, t.fire)
+	}
+}
+
+func (t *timer) fire() {
+	if t.due != 0 && t.due <= t.clock.now {
 		t.due = 0
 		t.do()
 	}

@@ -1,6 +1,10 @@
 package sim
 
-import "time"
+import (
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
 
 // faultKind is one thing that can go wrong around a failover.
 type faultKind struct {
@@ -8,9 +12,11 @@ type faultKind struct {
 	// play begins in a calm, with every client served, and brings about at least one failover.
 	play func(*world)
 	// excused is the causes by which it may lose acknowledged writes. They are counted all the same.
-	// With none, it may not cost a client an error or its connection either.
+	// Unless one is a crash or late word, it may not cost a client an error or its connection either.
 	excused   []cause
 	minBatons int
+	// given returns a baton's --sentinel. Nil means every Sentinel.
+	given func(*world) []address.Address
 }
 
 func faultKinds() []faultKind {
@@ -26,6 +32,23 @@ func faultKinds() []faultKind {
 		{name: "dead observers", play: deadObservers},
 		{name: "crashed master", play: crashedMaster, excused: []cause{byCrash}},
 		{name: "crashed master and Sentinel", play: crashedPod, excused: []cause{byCrash}},
+		{name: "master reborn empty", play: rebornMaster, excused: []cause{byCrash}},
+
+		{name: "stopped baton", play: stalledBaton(stoppedProcess)},
+		{name: "paused machine", play: stalledBaton(pausedMachine)},
+		{name: "stalled watcher", play: stalledBaton(stalledWatcher)},
+		{name: "stalled loop", play: stalledBaton(stalledLoop)},
+		{name: "stall and lag", play: stallAndLag, excused: []cause{byLag}},
+		{name: "stall and no failover", play: stallInACalm},
+		{name: "late write", play: lateWrite},
+		{name: "starved batons", play: starvedBatons},
+		{name: "starved machine", play: starvedMachine, excused: []cause{byLag}},
+		{name: "stalled candidate", play: stalledCandidate},
+
+		{name: "one Sentinel given", play: givenMayDie, given: firstSentinel},
+		{name: "balanced address", play: givenMayDie, given: balancer},
+		{name: "stray", play: strayReturns, given: withStray},
+		{name: "TILT", play: tiltedSentinel},
 	}
 }
 
@@ -110,4 +133,16 @@ func crashedPod(w *world) {
 		old.crash(how)
 		w.sentinels[0].die(how)
 	})
+}
+
+// rebornMaster is back before any Sentinel minds, and wipes its replicas.
+func rebornMaster(w *world) {
+	master := w.nodes[0]
+	master.crash(refusing)
+	w.wait(w.between(10*ms, 2*time.Second))
+	master.restart()
+	w.ledger.emptied = true
+	w.expect(settles, patience, "on every replica's link", w.allLinked)
+	w.wait(time.Second)
+	w.planned(w.anySentinel())
 }

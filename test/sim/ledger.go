@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 )
 
 // Sentinel promotes 100 ms or more after it announces a failover. baton answers for every
@@ -12,6 +11,8 @@ import (
 const (
 	promptWord = 25 * ms
 	promptLag  = 50 * ms
+	// stalledLag is what a lease leaves of that for a baton that is stalled.
+	stalledLag = 40 * ms
 )
 
 // promise is one that the ledger checks.
@@ -23,6 +24,8 @@ const (
 	oneMaster    promise = "no request goes to a node known to be deposed"
 	losslessTrue promise = "a failover called lossless lost nothing"
 	onlyAPause   promise = "clients see only a pause"
+	onlyTheStall promise = "a stall with no failover costs nothing but the stall"
+	emptiedTrue  promise = "baton says that the data is gone if it is, and only then"
 	servedAgain  promise = "clients are served again"
 	// settles is the model's own: without it the others were not put to the test.
 	settles promise = "the nodes and Sentinels come to agree"
@@ -34,11 +37,11 @@ type cause uint8
 const (
 	// byBaton is any loss that has no other cause. No fault excuses it.
 	byBaton cause = iota
-	// byCrash ran on a master that died before its replica had it.
+	// byCrash ran on a master that died before its replica had it, or that came back empty.
 	byCrash
-	// byLag was passed on before word of the failover came, and the candidate was more than promptLag behind.
+	// byLag was passed on before word of the failover came, and the candidate still lacked it promptLag after it had run.
 	byLag
-	// byLateWord was passed on before word of the failover came, which took longer than promptWord.
+	// byLateWord was passed on before word of the failover came, which took longer than promptWord to reach a baton that was awake.
 	byLateWord
 	causes
 )
@@ -55,19 +58,31 @@ type write struct {
 	// node and entry are where it ran. underFence says that some baton's fence should have held it.
 	node         *node
 	entry        *entry
+	runID        string
+	ranAt        moment
 	underFence   bool
 	acknowledged bool
+	// stalledUntil is its baton's, as of the acknowledgement.
+	stalledUntil moment
 }
 
 // promotion is a candidate's becoming master.
 type promotion struct {
-	epoch       uint64
-	from, to    *node
-	announcedAt moment
-	afterCrash  bool
-	// head and lag are the candidate's at that moment.
+	epoch           uint64
+	from, to        *node
+	announcedAt, at moment
+	afterCrash      bool
+	// head is the candidate's at that moment.
 	head *entry
-	lag  time.Duration
+}
+
+// claim is a baton's word that a master, whose data was then head, has every write of the one before.
+type claim struct {
+	baton    *baton
+	formerID string
+	master   *node
+	head     *entry
+	at       moment
 }
 
 // ledger sees everything as it really is, and takes nothing on the core's word.
@@ -75,6 +90,11 @@ type ledger struct {
 	world      *world
 	writes     []*write
 	promotions []promotion
+	claims     []claim
+	// emptied says that a master has come back with no data.
+	emptied bool
+	// disturbed counts the errors, and the closes to which no fault entitled baton.
+	disturbed  int
 	violations []violation
 	tally
 }
@@ -109,8 +129,12 @@ func (l *ledger) newWrite(c *client) *write {
 func (l *ledger) forwarded(c *client, w *write) {
 	l.note(w, "sends write")
 	w.masterID, w.forwardedAt = c.route.id, c.now
-	if c.told.deposed(c.route.node) {
-		l.violate(oneMaster, "%s passed write %d to %s", c.baton.name, w.number, c.route.node.name)
+}
+
+// admitted is the loop's last look at the route. What a stall after that lets through must go unacknowledged.
+func (l *ledger) admitted(c *client) {
+	if c.waiting != nil && c.linked && c.told.deposed(c.route.node) {
+		l.violate(oneMaster, "%s passed write %d to %s", c.baton.name, c.waiting.number, c.route.node.name)
 	}
 }
 
@@ -118,26 +142,28 @@ func (l *ledger) ran(w *write, n *node) {
 	if w.entry != nil {
 		l.violate(atMostOnce, "write %d ran on %s and again on %s", w.number, w.node.name, n.name)
 	}
-	w.node, w.entry = n, n.head
+	w.node, w.entry, w.runID, w.ranAt = n, n.head, n.runID, n.now
 	w.underFence = slices.ContainsFunc(l.world.batons, func(b *baton) bool { return fenceDue(b, n) })
 }
 
 // fenceDue reports whether b has ordered a fence on n, and has had the time to put it up: that
-// of a poll that was under way, the gap after it, and the way to the node.
+// of a poll that was under way, the gap after it, and the way to the node. A stall of either may break it.
 func fenceDue(b *baton, n *node) bool {
 	p := b.nodeProbe(n.address)
-	return p != nil && wall(b.now-3*(b.delay+n.delay)-minGap).After(p.fence.Since) && wall(b.now+ms).Before(p.fence.Until)
+	return p != nil && wall(b.stalledUntil).Before(p.fence.Since) && n.cpu.stalledUntil == 0 &&
+		wall(b.now-3*(b.delay+n.delay)-minGap).After(p.fence.Since) && wall(b.now+ms).Before(p.fence.Until)
 }
 
 func (l *ledger) answered(c *client, w *write, ok bool) {
 	if !ok {
 		l.note(w, "gets an error for write")
 		l.errors++
+		l.disturbed++
 		return
 	}
 	l.note(w, "gets OK for write")
 	l.acknowledged++
-	w.acknowledged = true
+	w.acknowledged, w.stalledUntil = true, c.stalledUntil
 	if len(l.pauses) > 0 {
 		longest := &l.pauses[len(l.pauses)-1]
 		*longest = max(*longest, c.since(c.wantedAt))
@@ -148,12 +174,15 @@ func (l *ledger) answered(c *client, w *write, ok bool) {
 func (l *ledger) closed(w *write) {
 	l.note(w, "is closed, owed write")
 	l.closes++
+	if !w.client.mayBeClosed {
+		l.disturbed++
+	}
 }
 
 func (l *ledger) promoted(f failover, from *node) {
 	to := f.candidate.node
 	l.promotions = append(l.promotions, promotion{
-		epoch: f.epoch, from: from, to: to, announcedAt: f.began, afterCrash: from.life != alive, head: to.head, lag: to.lag,
+		epoch: f.epoch, from: from, to: to, announcedAt: f.began, at: to.now, afterCrash: from.life != alive, head: to.head,
 	})
 }
 
@@ -165,30 +194,48 @@ func (l *ledger) fullResync(replica *node) {
 }
 
 func (l *ledger) calledLossless(b *baton, formerID string, master *node) {
-	l.lossless++
-	for _, w := range l.missingFrom(master) {
-		if w.client.baton == b && w.masterID == formerID {
-			l.violate(losslessTrue, "%s called the move to %s lossless, which lacks write %d", b.name, master.name, w.number)
+	if !slices.ContainsFunc(l.claims, func(c claim) bool { return c.baton == b && c.formerID == formerID && c.master == master }) {
+		l.world.note(b.name, "calls lossless the move to", master.name)
+		l.lossless++
+		l.claims = append(l.claims, claim{b, formerID, master, master.head, b.now})
+	}
+}
+
+// check holds a claim to every write that had run by then, and to all of its own baton's, whenever they were acknowledged.
+func (l *ledger) check(c claim) {
+	for _, w := range l.missingFrom(c.head) {
+		if w.masterID == c.formerID && (w.client.baton == c.baton || w.ranAt < c.at) {
+			l.violate(losslessTrue, "%s called the move to %s lossless, which lacks write %d", c.baton.name, c.master.name, w.number)
 		}
 	}
 }
 
-// missingFrom returns the acknowledged writes that n does not have.
-func (l *ledger) missingFrom(n *node) []*write {
-	has := map[*entry]bool{}
-	for e := n.head; e != nil; e = e.previous {
-		has[e] = true
+// missingFrom returns the acknowledged writes that a data set does not have.
+func (l *ledger) missingFrom(head *entry) []*write {
+	has := make([]bool, len(l.writes)+1)
+	for e := head; e != nil; e = e.previous {
+		if e.write != nil && e.write.entry == e {
+			has[e.write.number] = true
+		}
 	}
-	return slices.DeleteFunc(slices.Clone(l.writes), func(w *write) bool { return !w.acknowledged || has[w.entry] })
+	return slices.DeleteFunc(slices.Clone(l.writes), func(w *write) bool { return !w.acknowledged || has[w.number] })
 }
 
 // audit counts what the final master lacks. A loss of a cause that is not excused breaks the promise.
-// A fault that excuses no loss excuses no error and no close either.
+// A fault that excuses no loss but by lag excuses no error either, and a close only of the clients that it names.
 func (l *ledger) audit(master *node, excused []cause) {
-	if len(excused) == 0 && l.errors+l.closes > 0 {
+	for _, c := range l.claims {
+		l.check(c)
+	}
+	for _, b := range l.world.batons {
+		if said := !b.core.EmptiedAt.IsZero(); said != l.emptied {
+			l.violate(emptiedTrue, "it is %v, and %s says %v", l.emptied, b.name, said)
+		}
+	}
+	if l.disturbed > 0 && !slices.Contains(excused, byCrash) && !slices.Contains(excused, byLateWord) {
 		l.violate(onlyAPause, "%d got an error, and %d were closed", l.errors, l.closes)
 	}
-	for _, w := range l.missingFrom(master) {
+	for _, w := range l.missingFrom(master.head) {
 		c := l.causeOf(w)
 		l.lost[c]++
 		if c == byBaton || !slices.Contains(excused, c) {
@@ -198,20 +245,24 @@ func (l *ledger) audit(master *node, excused []cause) {
 }
 
 func (l *ledger) causeOf(w *write) cause {
+	if l.emptied && w.runID != w.node.runID {
+		return byCrash
+	}
 	at := slices.IndexFunc(l.promotions, func(p promotion) bool { return p.from == w.node && !p.head.includes(w.entry) })
 	if at < 0 || w.underFence {
 		return byBaton
 	}
 	p := l.promotions[at]
-	wordAt := w.client.told.wordOf(p.epoch)
+	wordAt, lackedFor := w.client.told.wordOf(p.epoch), p.at-w.ranAt
+	stalled := w.stalledUntil > p.announcedAt
 	switch {
 	case p.afterCrash:
 		return byCrash
 	case w.forwardedAt > wordAt:
 		return byBaton
-	case wordAt-p.announcedAt > promptWord:
+	case !stalled && wordAt-p.announcedAt > promptWord:
 		return byLateWord
-	case p.lag > promptLag:
+	case lackedFor > promptLag || stalled && lackedFor > stalledLag:
 		return byLag
 	}
 	return byBaton

@@ -9,6 +9,9 @@ import (
 	"github.com/baton/baton/internal/address"
 )
 
+// retransmission is TCP's least timeout.
+const retransmission = 200 * ms
+
 type life uint8
 
 const (
@@ -28,6 +31,11 @@ type host struct {
 	life    life
 	// delay is the most that it adds to each message to or from it.
 	delay time.Duration
+	// cpu reads all that it is sent. Until offlineUntil, that is dropped.
+	cpu          thread
+	offlineUntil moment
+	// repeatedAt is when the last packet arrives that was dropped on a client's link.
+	repeatedAt moment
 	// accepted is the connections that others have made to it.
 	accepted []*conn
 	// pausedUntil is the end of CLIENT PAUSE WRITE.
@@ -37,7 +45,7 @@ type host struct {
 func (w *world) newHost(kind string, number int, port uint16) *host {
 	ip := netip.AddrFrom4([4]byte{127, 0, 0, byte(number)})
 	return &host{
-		world: w, name: fmt.Sprint(kind, number), delay: w.between(ms/20, ms/2),
+		world: w, cpu: thread{world: w}, name: fmt.Sprint(kind, number), delay: w.between(ms/20, ms/2),
 		address: address.Address{Host: ip.String(), Port: port}, addr: netip.AddrPortFrom(ip, port),
 	}
 }
@@ -55,15 +63,26 @@ func (h *host) die(how life) {
 // wire carries messages one way, in order.
 type wire struct {
 	from, to *host
-	lag      time.Duration
-	last     moment
+	// reader is nil if what arrives needs no thread.
+	reader *thread
+	lane   lane
+	lag    time.Duration
+	last   moment
 }
+
+func (h *host) wireTo(to *host) wire { return wire{from: h, to: to, reader: &to.cpu} }
 
 // send has the message arrive whatever has become of either end by then.
 func (w *wire) send(arrive func()) {
 	most := w.from.delay + w.to.delay
 	w.last = max(w.last, w.from.now+w.lag+w.from.between(most/2, most))
-	w.from.at(w.last, arrive)
+	for timeout := retransmission; w.last < w.to.offlineUntil; timeout *= 2 {
+		w.last += timeout
+		if w.reader == nil {
+			w.to.repeatedAt = max(w.to.repeatedAt, w.last)
+		}
+	}
+	w.from.add(w.last, arrive, w)
 }
 
 // conn is one TCP connection. Each end learns late of what the other has done.
@@ -73,9 +92,10 @@ type conn struct {
 	// replication exempts it from CLIENT KILL of normal and pub/sub clients.
 	replication bool
 
-	// The server's end. held is a write that a pause has caught, and all that is behind it.
-	state connState
-	held  []command
+	// The server's end. held is a write that a pause has caught and all that is behind it, or what is behind a blocked read.
+	state   connState
+	blocked bool
+	held    []command
 
 	// The client's end. onClose is called if the server ends it first.
 	abandoned bool
@@ -97,12 +117,26 @@ type command struct {
 
 // dial gives a connection that the server will see with its first command.
 func (h *host) dial(server *host, onClose func()) *conn {
-	return &conn{server: server, out: wire{from: h, to: server}, back: wire{from: server, to: h}, onClose: onClose}
+	return &conn{server: server, out: h.wireTo(server), back: server.wireTo(h), onClose: onClose}
 }
 
 // ask and write have run called at the server. Only a write is caught by a pause.
 func (c *conn) ask(run func())   { c.out.send(func() { c.arrive(command{run: run}) }) }
 func (c *conn) write(run func()) { c.out.send(func() { c.arrive(command{writes: true, run: run}) }) }
+
+// block is a read that finds nothing for d.
+func (c *conn) block(d time.Duration, then func()) {
+	c.ask(func() {
+		c.blocked = true
+		c.server.after(d, func() {
+			if c.state != ended {
+				c.blocked = false
+				c.reply(then)
+				c.release()
+			}
+		})
+	})
+}
 
 // ping calls then after one round trip.
 func (c *conn) ping(then func()) { c.ask(func() { c.reply(then) }) }
@@ -124,7 +158,7 @@ func (c *conn) arrive(cmd command) {
 	if c.state == dialled {
 		c.state, c.server.accepted = established, append(c.server.accepted, c)
 	}
-	if len(c.held) > 0 || cmd.writes && c.server.paused() {
+	if c.blocked || len(c.held) > 0 || cmd.writes && c.server.paused() {
 		c.held = append(c.held, cmd)
 		return
 	}

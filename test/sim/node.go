@@ -19,6 +19,8 @@ type node struct {
 	head      *entry
 	history   string
 	inherited election.Position
+	// loadedKeys is those of its last full resync.
+	loadedKeys int64
 
 	uplink   *stream
 	replicas []*stream
@@ -27,9 +29,14 @@ type node struct {
 }
 
 func (w *world) newNode(number int) *node {
-	n := &node{host: w.newHost("node", number, 6379), runID: w.newID(), lag: w.between(0, 20*ms)}
+	n := &node{host: w.newHost("node", number, 6379), runID: w.newID(), inherited: noInheritance(), lag: w.between(0, 20*ms)}
 	w.after(w.between(0, replicationPing), n.pingReplicas)
 	return n
+}
+
+// noInheritance is what internal/probe makes of a second_repl_offset of -1.
+func noInheritance() election.Position {
+	return election.Position{History: "0000000000000000000000000000000000000000", Offset: -2}
 }
 
 func (n *node) position() election.Position {
@@ -43,7 +50,7 @@ func (n *node) info() election.Info {
 	return election.Info{
 		RunID: n.runID, IsMaster: n.master == nil, LinkUp: n.linkUp(),
 		Writable: online >= n.minReplicas, Syncing: n.minReplicas > 0 && n.connected() > online,
-		Position: n.position(), Inherited: n.inherited,
+		Position: n.position(), Inherited: n.inherited, Keys: n.head.keys, LoadedNothing: n.loadedKeys == 0,
 	}
 }
 
@@ -53,7 +60,7 @@ func (n *node) set(w *write) bool {
 	if !n.writable() {
 		return false
 	}
-	n.append(size)
+	n.advance(&entry{n.head, n.head.offset + size, n.head.keys + 1, w})
 	n.ledger.ran(w, n)
 	return true
 }
@@ -76,6 +83,10 @@ func (n *node) pause(length time.Duration) {
 }
 
 func (n *node) resume() {
+	if n.cpu.stalled() {
+		n.cpu.run(nil, n.resume)
+		return
+	}
 	if n.paused() {
 		n.at(n.pausedUntil, n.resume)
 		return
@@ -105,5 +116,5 @@ func (n *node) crash(how life) {
 func (n *node) restart() {
 	n.note(n.name, "restarts", "")
 	n.life, n.runID, n.master = alive, n.newID(), nil
-	n.head, n.history, n.inherited = &entry{}, n.newID(), election.Position{}
+	n.head, n.history, n.inherited, n.loadedKeys = &entry{}, n.newID(), noInheritance(), 0
 }

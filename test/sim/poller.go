@@ -23,6 +23,8 @@ const (
 	dialling
 	greeting
 	asking
+	// posting waits for the watcher to take its answer.
+	posting
 	resting
 	stopped
 )
@@ -30,7 +32,9 @@ const (
 // poller asks one peer again and again over one link, as internal/probe does.
 type poller struct {
 	baton *baton
-	peer  *host
+	// reach picks who is at the other end of a new link.
+	reach func() *host
+	lane  lane
 	// ask sends the questions. Their answer goes to answered.
 	ask func()
 	// failure gives the event for a fault.
@@ -44,10 +48,10 @@ type poller struct {
 	wake, deadline    timer
 }
 
-func (p *poller) start(b *baton, peer *host, interval time.Duration) {
-	p.baton, p.peer, p.interval, p.retry = b, peer, interval, minRetry
-	p.wake = timer{clock: &b.clock, do: p.woken}
-	p.deadline = timer{clock: &b.clock, do: func() { p.lose(fault.New(fault.Silent, "it does not answer")) }}
+func (p *poller) start(b *baton, interval time.Duration) {
+	p.baton, p.interval, p.retry = b, interval, minRetry
+	p.wake = timer{clock: &b.clock, thread: &b.cpu, do: p.woken}
+	p.deadline = timer{clock: &b.clock, thread: &b.cpu, do: func() { p.lose(fault.New(fault.Silent, "it does not answer")) }}
 	p.wake.reset(0)
 }
 
@@ -79,7 +83,7 @@ func (p *poller) woken() {
 		return
 	}
 	p.state, p.openedAt = dialling, p.baton.now
-	p.link = p.baton.dial(p.peer, p.closed)
+	p.link = p.baton.dial(p.reach(), p.closed)
 	// One round trip for the connection and the login, and one for INFO server.
 	p.link.ping(func() {
 		p.state = greeting
@@ -92,13 +96,30 @@ func (p *poller) greeted() {
 	p.ask()
 }
 
-func (p *poller) answered(event election.Event) {
+// answered has the watcher call take.
+func (p *poller) answered(take func()) {
 	p.deadline.stop()
-	p.baton.step(event)
+	p.state = posting
+	if p.baton.watcher.idle() {
+		take()
+		p.rest()
+		return
+	}
+	p.baton.watcher.run(&p.lane, func() {
+		take()
+		p.rest()
+	})
+}
+
+func (p *poller) rest() {
 	if p.state == stopped {
 		return
 	}
 	p.state = resting
+	if p.link.abandoned {
+		p.closed()
+		return
+	}
 	if p.cued {
 		p.cued = false
 		p.cue()
@@ -109,6 +130,7 @@ func (p *poller) answered(event election.Event) {
 
 func (p *poller) closed() {
 	switch p.state {
+	case posting: // rest finds it
 	case dialling:
 		p.lose(fault.New(fault.Unreachable, "connection refused"))
 	case greeting:
@@ -130,7 +152,7 @@ func (p *poller) lose(f fault.Fault) {
 		p.retry = min(2*p.retry, maxRetry)
 	}
 	if f.Failed() {
-		p.baton.step(p.failure(f))
+		p.baton.post(&p.lane, p.failure(f))
 	}
 }
 

@@ -1,9 +1,6 @@
 package sim
 
 import (
-	"slices"
-	"time"
-
 	"github.com/baton/baton/internal/election"
 	"github.com/baton/baton/internal/fault"
 )
@@ -21,7 +18,8 @@ func (b *baton) startNodeProbe(order *election.NodeOrder) *nodeProbe {
 	p := &nodeProbe{node: b.node(order.Node), fence: order.Fence}
 	p.ask = p.askNode
 	p.failure = func(f fault.Fault) election.Event { return election.NodeFailed{Node: p.node.address, Fault: f} }
-	p.start(b, p.node.host, order.Interval)
+	p.reach = func() *host { return p.node.host }
+	p.start(b, order.Interval)
 	return p
 }
 
@@ -32,106 +30,72 @@ func (p *nodeProbe) askNode() {
 	if length := p.fence.PauseDue(p.info, answer.AskedAt); length > 0 && p.state != greeting {
 		answer.Pause = &election.PauseSent{Length: length}
 	}
-	link.ask(func() {
-		if answer.Pause != nil && p.baton.breakage != brokenFence {
-			n.pause(answer.Pause.Length)
-		}
-		answer.Info = n.info()
-		link.reply(func() {
-			p.info = answer.Info
-			p.baton.told.role(n, answer.Info.IsMaster)
-			p.answered(answer)
+	send := func() {
+		p.deadline.reset(election.QueryTimeout)
+		link.ask(func() {
+			if answer.Pause != nil && p.baton.breakage != brokenFence {
+				n.pause(answer.Pause.Length)
+			}
+			answer.Info = n.info()
+			link.reply(func() {
+				p.info = answer.Info
+				p.answered(func() {
+					p.baton.told.role(n, answer.Info.IsMaster)
+					p.baton.step(answer)
+				})
+			})
 		})
-	})
+	}
+	if p.baton.stallsHere(&p.baton.cpu) {
+		p.baton.cpu.resumeWith(send)
+	} else {
+		send()
+	}
 }
 
-// sentinelProbe polls one Sentinel, and subscribes to it over a second link.
+// sentinelProbe polls one address of a Sentinel, and subscribes to it over a second link.
 type sentinelProbe struct {
 	poller
-	sentinel *sentinel
-	address  election.SentinelAddress
-
-	events      *conn
-	listenRetry time.Duration
-	// quiet pings the subscription, and ends it if the last ping is still owed.
-	quiet    timer
-	pingOwed bool
+	address election.SentinelAddress
+	// dialled is at the end of the present link, and polled at that of the last which was greeted.
+	dialled, polled *sentinel
+	events          subscription
 }
 
 func (b *baton) startSentinelProbe(order election.SentinelOrder) *sentinelProbe {
-	p := &sentinelProbe{sentinel: b.sentinel(order.Sentinel.Addr), address: order.Sentinel, listenRetry: minRetry}
+	p := &sentinelProbe{address: order.Sentinel}
 	p.ask = p.askSentinel
 	p.failure = func(f fault.Fault) election.Event { return election.SentinelFailed{Sentinel: p.address, Fault: f} }
-	p.quiet = timer{clock: &b.clock, do: p.pingSubscription}
-	p.start(b, p.sentinel.host, order.Interval)
-	p.subscribe()
+	p.reach = func() *host {
+		p.dialled = b.sentinel(p.address.Addr)
+		return p.dialled.host
+	}
+	p.start(b, order.Interval)
+	p.events.start(p)
 	return p
 }
 
 func (p *sentinelProbe) stop() {
 	p.poller.stop()
-	p.events.hangUp()
-	p.quiet.stop()
+	p.events.stop()
 }
 
 func (p *sentinelProbe) askSentinel() {
-	link, s, askedAt := p.link, p.sentinel, wall(p.askedAt)
+	b, link, s, askedAt := p.baton, p.link, p.dialled, wall(p.askedAt)
+	if p.polled != s {
+		p.polled = s
+		p.events.pin()
+	}
 	link.ask(func() {
 		answer, named, leading := s.answer(), s.named(), s.failover.epoch
 		link.reply(func() {
-			p.baton.told.master(named, answer.Epoch)
-			p.baton.told.failover(max(answer.Epoch, leading), s.now)
-			p.answered(election.SentinelAnswered{Sentinel: p.address, AskedAt: askedAt, Answer: answer})
+			p.answered(func() {
+				if s != b.stray {
+					b.told.master(named, answer.Epoch)
+					b.told.failover(max(answer.Epoch, leading), b.now)
+				}
+				b.step(election.SentinelAnswered{Sentinel: p.address, AskedAt: askedAt, Answer: answer})
+			})
 		})
 	})
-}
-
-func (p *sentinelProbe) subscribe() {
-	if p.state == stopped {
-		return
-	}
-	b, s, channels := p.baton, p.sentinel, election.Channels()
-	link := b.dial(s.host, func() { p.resubscribe(fault.New(fault.Broken, "the connection was closed")) })
-	p.events, p.pingOwed = link, true
-	p.quiet.reset(election.QueryTimeout)
-	link.ask(func() {
-		s.subscribers = append(s.subscribers, func(channel, payload string) {
-			if link.state == established && slices.Contains(channels, channel) && !b.misses(s) {
-				p.forward(link, channel, payload)
-			}
-		})
-		link.reply(func() {
-			p.pingOwed, p.listenRetry = false, minRetry
-			b.step(election.Subscribed{Sentinel: p.address})
-		})
-	})
-}
-
-// forward is called at the Sentinel.
-func (p *sentinelProbe) forward(link *conn, channel, payload string) {
-	leading := p.sentinel.failover.epoch
-	link.reply(func() {
-		if channel == "+try-failover" || channel == "+selected-slave" {
-			p.baton.told.failover(leading, p.baton.now)
-		}
-		p.baton.step(election.Published{Sentinel: p.address, Group: group, Channel: channel, Payload: payload})
-	})
-}
-
-func (p *sentinelProbe) pingSubscription() {
-	if p.pingOwed {
-		p.resubscribe(fault.New(fault.Silent, "it does not answer"))
-		return
-	}
-	p.pingOwed = true
-	p.events.ping(func() { p.pingOwed = false })
-	p.quiet.reset(election.QueryTimeout)
-}
-
-func (p *sentinelProbe) resubscribe(f fault.Fault) {
-	p.events.hangUp()
-	p.quiet.stop()
-	p.baton.after(p.listenRetry, p.subscribe)
-	p.listenRetry = min(2*p.listenRetry, maxRetry)
-	p.baton.step(election.SubscriptionFailed{Sentinel: p.address, Fault: f})
 }

@@ -16,8 +16,10 @@ const (
 // entry is one command of a replication stream. With those before it, it is a whole data set,
 // so nodes share entries, and a copy is one pointer.
 type entry struct {
-	previous *entry
-	offset   int64
+	previous     *entry
+	offset, keys int64
+	// write is nil for a hello or a ping.
+	write *write
 }
 
 func (e *entry) includes(other *entry) bool {
@@ -63,7 +65,7 @@ func (n *node) pingReplicas() {
 	n.after(replicationPing, n.pingReplicas)
 }
 
-func (n *node) append(size int64) { n.advance(&entry{n.head, n.head.offset + size}) }
+func (n *node) append(size int64) { n.advance(&entry{n.head, n.head.offset + size, n.head.keys, nil}) }
 
 // advance also feeds the replicas of a replica.
 func (n *node) advance(head *entry) {
@@ -105,6 +107,11 @@ func (n *node) replicaOf(master *node) {
 		return
 	}
 	n.note(n.name, "follows", master.name)
+	for _, c := range slices.Clone(n.accepted) {
+		if c.blocked {
+			c.kill() // after -UNBLOCKED
+		}
+	}
 	n.connect()
 }
 
@@ -186,7 +193,7 @@ func (n *node) fullSync(s *stream) {
 	s.reply(func() {
 		n.note(replica.name, "has loaded the data of", n.name)
 		s.up, s.received = true, head
-		replica.head, replica.history, replica.inherited = head, history, election.Position{}
+		replica.head, replica.history, replica.inherited, replica.loadedKeys = head, history, noInheritance(), head.keys
 		replica.dropReplicas()
 	})
 }

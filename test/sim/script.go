@@ -22,7 +22,7 @@ func (w *world) play() {
 	if w.oneIn(4) {
 		w.settle()
 	}
-	w.wait(2 * time.Second) // past the end of any fence
+	w.wait(w.untilAwake() + time.Second) // past the end of any pause
 	if w.expect(settles, patience, "at the end", func() bool { return w.agreed() != nil }) {
 		w.ledger.audit(w.agreed(), w.fault.excused)
 	}
@@ -50,14 +50,9 @@ func (w *world) expect(p promise, limit time.Duration, what string, holds func()
 	return true
 }
 
-// failOver has the clients write fast, calls begin, and returns once they are served by another master.
-func (w *world) failOver(begin func(old *node)) {
-	old := w.agreed()
-	if old == nil {
-		w.ledger.violate(settles, "not before the failover")
-		return
-	}
-	w.leaving, w.ledger.pauses = old, append(w.ledger.pauses, 0)
+// hurry has the clients of the master write fast.
+func (w *world) hurry(master *node) {
+	w.leaving = master
 	for _, b := range w.batons {
 		for _, c := range b.clients {
 			if c.waiting == nil && c.owed == nil {
@@ -65,8 +60,23 @@ func (w *world) failOver(begin func(old *node)) {
 			}
 		}
 	}
+}
+
+// failOver has the clients write fast, calls begin, and returns once they are served by another master.
+func (w *world) failOver(begin func(old *node)) {
+	old := w.agreed()
+	if old == nil {
+		w.ledger.violate(settles, "not before the failover")
+		return
+	}
+	w.ledger.pauses = append(w.ledger.pauses, 0)
+	w.hurry(old)
 	// A replica that lags is to be behind by a stream of writes when it begins.
 	w.wait(w.between(100*ms, 300*ms))
+	for _, f := range w.atFailover {
+		f()
+	}
+	w.atFailover = nil
 	begin(old)
 	var master *node
 	ready := func() bool {
@@ -74,9 +84,50 @@ func (w *world) failOver(begin func(old *node)) {
 		return master != nil && master != old && master.writable()
 	}
 	if w.expect(settles, patience, "on a new master", ready) {
-		w.expect(servedAgain, servedWithin, "of "+master.name+" being ready", func() bool { return w.allServedBy(master) })
+		w.expectServed(master)
 	}
 	w.leaving = nil
+}
+
+// expectServed counts anew from the end of a baton's stall, unless that is one of starvation.
+func (w *world) expectServed(master *node) {
+	for end := w.now + servedWithin; !w.allServedBy(master); w.wait(50 * ms) {
+		if d := w.untilAwake(); d > longestStarving {
+			end = w.now + d + servedWithin
+		}
+		if w.now >= end {
+			w.ledger.violate(servedAgain, "not within %v of %s being ready", servedWithin, master.name)
+			return
+		}
+	}
+}
+
+func (w *world) untilAwake() (longest time.Duration) {
+	for _, b := range w.batons {
+		longest = max(longest, b.stalledUntil-w.now, b.repeatedAt-w.now)
+	}
+	return longest
+}
+
+// during has f called that long after the next failover has begun.
+func (w *world) during(d time.Duration, f func()) {
+	w.atFailover = append(w.atFailover, func() { w.after(d, f) })
+}
+
+// once has f called when the Sentinel next publishes on the channel.
+func (s *sentinel) once(awaited string, f func()) {
+	done := false
+	s.subscribers = append(s.subscribers, func(channel, _ string) {
+		if channel == awaited && !done {
+			done = true
+			f()
+		}
+	})
+}
+
+// anyMoment is one of a planned failover, and most often of its first steps.
+func (w *world) anyMoment() time.Duration {
+	return w.between(0, pick(w.dice, 100*ms, 300*ms, 300*ms, 1500*ms))
 }
 
 // planned is SENTINEL FAILOVER, sent until the leader has seen a promotion. One can come to nothing:

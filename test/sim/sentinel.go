@@ -12,6 +12,9 @@ const (
 	group       = "mymaster"
 	quorum      = 2
 	helloPeriod = 2 * time.Second
+	// Ticks more than tiltTrigger apart keep it from acting for tiltPeriod.
+	tiltTrigger = 2 * time.Second
+	tiltPeriod  = 30 * time.Second
 	// failoverTimeout is shorter than Argo CD's, as a split vote costs twice this.
 	failoverTimeout = 20 * time.Second
 )
@@ -20,14 +23,15 @@ const (
 // It watches nodes in sentinel_watch.go, votes in sentinel_vote.go, and leads in sentinel_failover.go.
 type sentinel struct {
 	*host
-	runID       string
+	id, runID   string
 	master      *watched
 	replicas    []*watched
 	peers       []*peer
 	subscribers []subscriber
 
 	currentEpoch, configEpoch uint64
-	helloAt                   moment
+	helloAt, tickedAt         moment
+	tiltUntil                 moment
 	objectivelyDown           bool
 	vote                      vote
 	failover                  failover
@@ -41,11 +45,22 @@ func (s *sentinel) tick() {
 	if s.life != alive {
 		return
 	}
+	if s.cpu.stalled() {
+		s.cpu.run(nil, s.tick)
+		return
+	}
+	if s.tickedAt != 0 && s.since(s.tickedAt) > tiltTrigger {
+		s.tiltUntil = s.now + tiltPeriod
+		s.publish("+tilt", "#tilt mode entered")
+	}
+	s.tickedAt = s.now
 	s.sendHellos()
 	s.watch(s.master)
-	s.checkObjectivelyDown()
-	s.stepFailover()
-	s.askPeers(false)
+	if !s.tilted() {
+		s.checkObjectivelyDown()
+		s.stepFailover()
+		s.askPeers(false)
+	}
 	for _, r := range s.replicas {
 		s.watch(r)
 	}
@@ -55,6 +70,8 @@ func (s *sentinel) tick() {
 	// Sentinel picks its hz anew at each tick, from 10 to 19.
 	s.after(time.Duration(1000/(10+s.IntN(10)))*ms, s.tick)
 }
+
+func (s *sentinel) tilted() bool { return s.now < s.tiltUntil }
 
 // named is SENTINEL GET-MASTER-ADDR-BY-NAME.
 func (s *sentinel) named() *node {
@@ -67,7 +84,8 @@ func (s *sentinel) named() *node {
 // answer is what internal/probe makes of a Sentinel's replies.
 func (s *sentinel) answer() election.Answer {
 	a := election.Answer{
-		RunID: s.runID, Master: s.named().address, Epoch: s.configEpoch, DownAfter: s.downAfter, Quorum: quorum, Peers: len(s.peers),
+		ID: s.id, RunID: s.runID, Tilt: s.tilted(), PeerList: make([]election.Peer, 0, len(s.peers)),
+		Master: s.named().address, Epoch: s.configEpoch, DownAfter: s.downAfter, Quorum: quorum, Peers: len(s.peers),
 	}
 	if s.named() == s.master.node {
 		a.MasterDown, a.Step = s.master.down, election.Step{Stage: s.failover.stage(), From: a.Master}
@@ -77,6 +95,12 @@ func (s *sentinel) answer() election.Answer {
 	}
 	for _, r := range s.replicas {
 		a.Replicas = append(a.Replicas, r.node.address)
+	}
+	for _, p := range s.peers {
+		// In place of its pings: a refusal shows at once, and silence after down-after.
+		other := p.sentinel
+		down := other.life == refusing || other.life == silent && s.since(other.tickedAt) > s.downAfter
+		a.PeerList = append(a.PeerList, election.Peer{Address: other.address, ID: other.id, Down: down})
 	}
 	return a
 }
@@ -106,7 +130,7 @@ func (s *sentinel) hearHello(from *sentinel, master *node, currentEpoch, configE
 	}
 	s.configEpoch = configEpoch
 	if master != s.master.node {
-		s.publish("+config-update-from", "sentinel "+from.runID+" "+hostPort(from.host)+s.atMaster())
+		s.publish("+config-update-from", "sentinel "+from.id+" "+hostPort(from.host)+s.atMaster())
 		s.switchMaster(master)
 	}
 }

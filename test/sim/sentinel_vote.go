@@ -48,7 +48,7 @@ func (s *sentinel) askPeer(p *peer) {
 	master, epoch, campaigning := s.master.node, s.currentEpoch, s.failover.step != noFailover
 	p.send(func() {
 		other, given := p.sentinel, vote{}
-		down := other.master.node == master && other.master.down
+		down := other.master.node == master && other.master.down && !other.tilted()
 		if campaigning && other.master.node == master {
 			given = other.voteFor(s, epoch)
 		}
@@ -66,7 +66,7 @@ func (s *sentinel) voteFor(leader *sentinel, epoch uint64) vote {
 	s.raiseEpoch(epoch)
 	if s.vote.epoch < epoch && s.currentEpoch == epoch {
 		s.vote = vote{leader, epoch}
-		s.publish("+vote-for-leader", fmt.Sprint(leader.runID, " ", epoch))
+		s.publish("+vote-for-leader", fmt.Sprint(leader.id, " ", epoch))
 		if leader != s {
 			s.triedAt = s.now + s.between(0, time.Second)
 		}

@@ -63,7 +63,9 @@ func (s *sentinel) watch(w *watched) {
 			s.ping(w)
 		}
 	}
-	s.checkDown(w)
+	if !s.tilted() {
+		s.checkDown(w)
+	}
 }
 
 func (s *sentinel) infoPeriod(w *watched) time.Duration {
@@ -113,7 +115,7 @@ func (s *sentinel) hearInfo(w *watched, info election.Info, follows *node) {
 	}
 	w.info, w.follows, w.infoAt, w.infoOwed = info, follows, s.now, false
 	switch {
-	case w == s.master:
+	case w == s.master || s.tilted():
 	case w == s.failover.candidate:
 		s.checkPromotion()
 	case info.IsMaster:

@@ -78,14 +78,21 @@ func complaint(r result) string {
 	return text + fmt.Sprintf("\n  for its trace: make sim SIM_SEED=%d SIM_COUNT=1", r.seed)
 }
 
-// TestPromisesHold runs SIM_COUNT seeds from SIM_SEED. A lone seed prints its trace.
+// TestPromisesHold runs SIM_COUNT seeds from SIM_SEED, or with SIM_FAULT as many of that fault's. A lone seed prints its trace.
 func TestPromisesHold(t *testing.T) {
 	first, count := setting(t, "SIM_SEED", 1), setting(t, "SIM_COUNT", 110)
 	if count == 0 {
 		t.Fatal("SIM_COUNT is 0")
 	}
+	offset, stride := first, uint64(1)
+	if name := os.Getenv("SIM_FAULT"); name != "" {
+		stride = uint64(len(faultKinds()))
+		for kind := kindNamed(t, name); seeded(offset).fault.name != kind.name; {
+			offset++
+		}
+	}
 	results := runSeeds(first, count, func(seed uint64) options {
-		o := seeded(seed)
+		o := seeded(offset + (seed-first)*stride)
 		if count == 1 {
 			o.trace = os.Stdout
 		}
@@ -93,7 +100,7 @@ func TestPromisesHold(t *testing.T) {
 	})
 	t.Logf("%d seeds from %d\n%s", count, first, summarize(results))
 	failed := slices.DeleteFunc(results, func(r result) bool { return len(r.violations) == 0 })
-	for _, r := range failed[:min(len(failed), 10)] {
+	for _, r := range firstOfEach(failed) {
 		t.Error(complaint(r))
 	}
 	if len(failed) > 0 {
@@ -135,6 +142,11 @@ func TestTheLedgerReportsABrokenBaton(t *testing.T) {
 		{"close", brokenClose, "distant baton", atMostOnce},
 		{"move", brokenMove, "none", oneMaster},
 		{"release", brokenRelease, "none", servedAgain},
+		{"lease, in a stopped process", brokenLease, "stopped baton", nothingLost},
+		{"lease, on a paused machine", brokenLease, "paused machine", nothingLost},
+		{"lease, with a stalled watcher", brokenLease, "stalled watcher", nothingLost},
+		{"lease, when starved", brokenLease, "starved batons", nothingLost},
+		{"withholding", brokenWithholding, "late write", nothingLost},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			for seed := range uint64(seeds) {
@@ -155,4 +167,14 @@ func TestTheLedgerReportsABrokenBaton(t *testing.T) {
 			t.Errorf("none of %d seeds broke %q", seeds, test.broken)
 		})
 	}
+}
+
+// firstOfEach keeps two of the failures that are alike.
+func firstOfEach(failed []result) []result {
+	seen := map[string]int{}
+	return slices.DeleteFunc(slices.Clone(failed), func(r result) bool {
+		kind := r.fault + string(r.violations[0].promise)
+		seen[kind]++
+		return seen[kind] > 2
+	})
 }

@@ -4,8 +4,8 @@
 // A seed decides a whole run: it has one goroutine, reads no clock and iterates over no map.
 // To add a fault, add a row to faultKinds.
 //
-// Only the core is the product's code. The probes and the proxy are models, in which a gate takes
-// effect at once, a request is never half sent, and each address is an IP address.
+// Only the core is the product's code. The probes and the proxy are models, in which work takes
+// no time unless it is stalled, a request is never half sent, and each address is an IP address.
 package sim
 
 import (
@@ -38,6 +38,10 @@ const (
 	brokenProof
 	// brokenRelease holds clients for ever after a failover.
 	brokenRelease
+	// brokenLease takes every route for fresh.
+	brokenLease
+	// brokenWithholding looks at the lease before it reads a reply, and not after.
+	brokenWithholding
 )
 
 // options are all that a run depends on.
@@ -72,8 +76,12 @@ type world struct {
 	nodes       []*node
 	sentinels   []*sentinel
 	batons      []*baton
+	// stray, if there is one, is a Sentinel of the group that the others do not know.
+	stray *sentinel
 	// leaving is the master of which a failover is near or under way.
 	leaving *node
+	// atFailover is called as the next one begins.
+	atFailover []func()
 }
 
 func run(o options) result {
@@ -90,8 +98,12 @@ func newWorld(o options) *world {
 	w.note("world", o.fault.name, fmt.Sprintf("with %d batons, min-replicas-to-write %d, down-after %v", batons, w.minReplicas, w.downAfter))
 	w.startNodes()
 	w.startSentinels()
+	given := everySentinel
+	if o.fault.given != nil {
+		given = o.fault.given
+	}
 	for i := range batons {
-		w.batons = append(w.batons, w.newBaton(i+1))
+		w.batons = append(w.batons, w.newBaton(i+1, given(w)))
 	}
 	return w
 }
@@ -110,7 +122,7 @@ func (w *world) startNodes() {
 // startSentinels has each somewhere in its periods, as if it had run for long.
 func (w *world) startSentinels() {
 	for i := range 3 {
-		s := &sentinel{host: w.newHost("sentinel", i+1, 26379), runID: w.newID(), helloAt: w.now - w.between(0, helloPeriod)}
+		s := w.newSentinel(i + 1)
 		infoAt := w.now - w.between(0, infoPeriod)
 		for _, n := range w.nodes {
 			known := &watched{node: n, info: n.info(), follows: n.master, infoAt: infoAt, pongAt: w.now}
@@ -127,8 +139,12 @@ func (w *world) startSentinels() {
 	}
 }
 
+func (w *world) newSentinel(number int) *sentinel {
+	return &sentinel{host: w.newHost("sentinel", number, 26379), id: w.newID(), runID: w.newID(), helloAt: w.now - w.between(0, helloPeriod)}
+}
+
 func (s *sentinel) meet(other *sentinel) {
-	s.peers = append(s.peers, &peer{sentinel: other, out: wire{from: s.host, to: other.host}, back: wire{from: other.host, to: s.host}})
+	s.peers = append(s.peers, &peer{sentinel: other, out: s.wireTo(other.host), back: other.wireTo(s.host)})
 }
 
 // newID returns a run id or a replication id.
@@ -142,16 +158,23 @@ func (w *world) node(a address.Address) *node {
 			return n
 		}
 	}
+	if w.stray != nil && w.stray.master.node.address == a {
+		return w.stray.master.node
+	}
 	return nil
 }
 
+// sentinel returns the one that a new connection reaches. Any address but a Sentinel's own is a balancer's.
 func (w *world) sentinel(addr netip.AddrPort) *sentinel {
 	for _, s := range w.sentinels {
 		if s.addr == addr {
 			return s
 		}
 	}
-	return nil
+	if w.stray != nil && w.stray.addr == addr {
+		return w.stray
+	}
+	return w.anySentinel()
 }
 
 func (w *world) note(who, what, detail string) {

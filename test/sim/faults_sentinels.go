@@ -1,0 +1,66 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
+
+func everySentinel(w *world) (all []address.Address) {
+	for _, s := range w.sentinels {
+		all = append(all, s.address)
+	}
+	return all
+}
+
+func firstSentinel(w *world) []address.Address { return everySentinel(w)[:1] }
+
+func balancer(*world) []address.Address { return []address.Address{{Host: "127.0.0.100", Port: 26379}} }
+
+// givenMayDie has another Sentinel lead.
+func givenMayDie(w *world) {
+	if w.oneIn(2) {
+		w.after(w.between(0, 3*time.Second), func() { w.sentinels[0].die(w.anyDeath()) })
+		w.wait(w.between(0, 3*time.Second))
+	}
+	w.planned(pick(w.dice, w.sentinels[1:]...))
+}
+
+// withStray adds a Sentinel that is not yet running. Its master is gone, or has nothing to do with the others.
+func withStray(w *world) []address.Address {
+	if w.stray == nil {
+		n := w.newNode(4)
+		n.head, n.history, n.life = &entry{}, w.newID(), pick(w.dice, alive, refusing, silent)
+		s := w.newSentinel(4)
+		s.master, s.life, s.currentEpoch, s.configEpoch = s.newWatched(n, true), refusing, 7, 7
+		w.stray = s
+	}
+	return append(everySentinel(w), w.stray.address)
+}
+
+// strayReturns before the failover, or during it.
+func strayReturns(w *world) {
+	w.after(w.between(0, 2*time.Second), func() {
+		w.note(w.stray.name, "returns", "")
+		w.stray.life = alive
+		w.stray.tick()
+	})
+	w.wait(w.between(0, 3*time.Second))
+	w.planned(w.anySentinel())
+}
+
+// tiltedSentinel may be asked for the failover itself. It announces that at once, and goes on when TILT ends.
+func tiltedSentinel(w *world) {
+	tilted, d := w.anySentinel(), w.between(tiltTrigger+100*ms, 3*time.Second)
+	tilted.cpu.stall(d)
+	// Its flags stay as they were, and may be wrong.
+	tilted.master.down = w.oneIn(2)
+	w.wait(d + w.between(10*ms, time.Second))
+	if w.oneIn(8) && !tilted.master.down {
+		w.wait(tiltPeriod - w.between(2*time.Second, 6*time.Second))
+		w.planned(tilted)
+		return
+	}
+	w.planned(pick(w.dice, slices.DeleteFunc(slices.Clone(w.sentinels), func(s *sentinel) bool { return s == tilted })...))
+}

@@ -1,0 +1,123 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/fault"
+)
+
+// quickTries is that of internal/probe.
+const quickTries = 40
+
+// subscription hears the events of the Sentinel that its probe polls.
+type subscription struct {
+	*baton
+	probe *sentinelProbe
+	link  *conn
+	// hears is nil until the Sentinel has confirmed it.
+	hears *sentinel
+	posts lane
+
+	openedAt moment
+	retry    time.Duration
+	misses   int
+	// quiet pings the link, and ends it if the last ping is still owed.
+	quiet, again timer
+	pingOwed     bool
+}
+
+func (u *subscription) start(p *sentinelProbe) {
+	u.baton, u.probe, u.retry = p.baton, p, minRetry
+	u.quiet = timer{clock: &u.clock, thread: &u.cpu, do: u.ping}
+	u.again = timer{clock: &u.clock, thread: &u.cpu, do: u.subscribe}
+	u.subscribe()
+}
+
+func (u *subscription) stop() {
+	u.link.hangUp()
+	u.hears = nil
+	u.quiet.stop()
+	u.again.stop()
+}
+
+// behind reports whether something has reached its socket that the core has not been given.
+func (u *subscription) behind() bool {
+	return u.hears != nil && (u.cpu.next(&u.link.back.lane) >= 0 || u.watcher.next(&u.posts) >= 0)
+}
+
+func (u *subscription) subscribe() {
+	s, channels := u.sentinel(u.probe.address.Addr), election.Channels()
+	link := u.dial(s.host, u.closed)
+	u.link, u.openedAt, u.pingOwed = link, u.now, true
+	u.quiet.reset(election.QueryTimeout)
+	// The first round trip stands for the connection and INFO server.
+	link.ping(func() {
+		link.ask(func() {
+			s.subscribers = append(s.subscribers, func(channel, payload string) {
+				if link.state == established && slices.Contains(channels, channel) && !u.baton.misses(s) {
+					u.forward(s, link, channel, payload)
+				}
+			})
+			link.reply(func() { u.confirmed(s) })
+		})
+	})
+}
+
+func (u *subscription) confirmed(s *sentinel) {
+	if polled := u.probe.polled; polled == nil || polled == s {
+		u.hears, u.pingOwed = s, false
+		u.post(&u.posts, election.Subscribed{Sentinel: u.probe.address})
+		return
+	}
+	if u.misses < quickTries {
+		u.retry = minRetry
+		u.misses++
+	}
+	u.fail(fault.New(fault.WrongKind, "its address leads to several Sentinels"))
+}
+
+// pin follows the poll to another Sentinel.
+func (u *subscription) pin() {
+	if u.hears != nil && u.hears != u.probe.polled {
+		u.closed()
+	}
+}
+
+// forward is called at the Sentinel.
+func (u *subscription) forward(s *sentinel, link *conn, channel, payload string) {
+	leading := s.failover.epoch
+	link.reply(func() {
+		u.watcher.run(&u.posts, func() {
+			if channel == "+try-failover" || channel == "+selected-slave" {
+				u.told.failover(leading, u.now)
+			}
+			u.step(election.Published{Sentinel: u.probe.address, Group: group, Channel: channel, Payload: payload})
+		})
+	})
+}
+
+func (u *subscription) ping() {
+	if u.pingOwed {
+		u.fail(fault.New(fault.Silent, "it does not answer"))
+		return
+	}
+	u.pingOwed = true
+	u.link.ping(func() { u.pingOwed = false })
+	u.quiet.reset(election.QueryTimeout)
+}
+
+func (u *subscription) closed() {
+	if u.since(u.openedAt) > maxRetry {
+		u.retry, u.misses = minRetry, 0
+	}
+	u.fail(fault.New(fault.Broken, "the connection was closed"))
+}
+
+func (u *subscription) fail(f fault.Fault) {
+	u.stop()
+	u.again.reset(u.retry)
+	u.retry = min(2*u.retry, maxRetry)
+	u.post(&u.posts, election.SubscriptionFailed{Sentinel: u.probe.address, Fault: f})
+}
