@@ -34,6 +34,8 @@ type Status struct {
 type ProblemStatus struct {
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
+	// Severity is fail, or warn for one at which baton check would still pass.
+	Severity string `json:"severity"`
 }
 
 // SentinelStatus is one Sentinel's view.
@@ -86,7 +88,7 @@ func (r *Report) Status() Status {
 	status := Status{
 		Version: r.Version, State: r.State(), Reason: s.Reason, Since: s.Since, Group: s.Group, Epoch: s.Epoch, ConnectionLimit: r.ConnectionLimit(),
 		Failovers: append([]Failover{}, r.History.Recent...),
-		Problems:  convert(r.Problems(), func(p sentinel.Problem) ProblemStatus { return ProblemStatus{p.Cause, p.Remedy} }),
+		Problems:  convert(r.Problems(), func(p sentinel.Problem) ProblemStatus { return ProblemStatus{p.Cause, p.Remedy, p.Severity} }),
 		Sentinels: convert(slices.DeleteFunc(slices.Clone(s.Sentinels), func(v sentinel.Sentinel) bool { return v.Unused }), func(v sentinel.Sentinel) SentinelStatus {
 			return SentinelStatus{v.Name, v.Addr, v.Up, v.Subscribed, v.Master, v.Epoch, v.Agrees, v.MasterDown, v.FailingOver, v.Error, v.Learned}
 		}),

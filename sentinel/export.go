@@ -15,6 +15,9 @@ func export(v *election.View, group string, problems []diagnose.Problem) *Snapsh
 		Epoch: v.Master.Epoch, Inherits: v.Inherits, Degraded: v.Degraded(), AllTried: v.AllTried(), Stalls: v.Lease.Stalls,
 		Sentinels: exportSentinels(v),
 	}
+	if v.Master.None() {
+		s.Inherits = ""
+	}
 	processes := v.Processes()
 	s.Nodes = make([]Node, len(processes))
 	for i, names := range processes {
@@ -49,6 +52,7 @@ func exportSentinels(v *election.View) []Sentinel {
 			Contact: exportContact(&s.Contact, diagnose.SentinelRemedy(s.Fault), v.Now), Name: s.Name.String(), Addr: s.Addr, RunID: s.RunID, Subscribed: s.Subscribed,
 			Master: s.Master.String(), Epoch: s.Epoch, MasterDown: s.MasterDown, Quorum: s.Quorum, Peers: s.Peers, QuorumError: s.QuorumError,
 			Agrees: v.Agrees(s), FailingOver: s.Answering(v.Now) && s.Failover.Stage != election.Idle, Unused: v.Unused(s), Learned: s.Learned,
+			DownAfter: s.DownAfter, Tilt: s.Tilt,
 		})
 	}
 	slices.SortFunc(all, func(a, b Sentinel) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.Addr.Compare(b.Addr)) })
@@ -70,9 +74,8 @@ func exportNode(v *election.View, names []*election.Node) Node {
 	case n.IsMaster:
 		node.Role, node.Writable = RoleMaster, n.Writable
 	default:
-		// Sentinel kills a replica's clients when it gives it a new master, and they should be moved.
-		node.Role, node.ID = RoleReplica, node.ID+"/"+n.Position.History
-		node.Linked, node.LagBytes = v.Linked(n), v.Lag(n)
+		node.Role, node.ID = RoleReplica, n.ReplicaID()
+		node.Linked, node.LagBytes, node.Promotable = v.Linked(n), v.Lag(n), v.Promotable(n)
 	}
 	return node
 }

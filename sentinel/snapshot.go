@@ -94,6 +94,10 @@ type Sentinel struct {
 	MasterDown, FailingOver bool
 	// Quorum is the votes that it needs to call the master down, and Peers the other Sentinels that it knows.
 	Quorum, Peers int
+	// DownAfter is how long the master may be silent before it calls it down.
+	DownAfter time.Duration
+	// Tilt says that it has stopped acting for a while, after a stall or a jump of its clock.
+	Tilt bool
 	// QuorumError is why it could not lead a failover. It is asked only with Config.CheckQuorum.
 	QuorumError string
 	// Unused marks the IPv6 address of a name whose Sentinel has only ever answered on IPv4, or the reverse. It is no fault.
@@ -128,6 +132,8 @@ type Node struct {
 	Writable bool
 	// Linked says that a replica is up, loaded, and in step with the Snapshot's master.
 	Linked bool
+	// Promotable says that a Sentinel might choose this replica in a failover.
+	Promotable bool
 	// LagBytes is the bytes that a linked replica is behind, between two queries that are not simultaneous.
 	LagBytes int64
 	// FenceError is its error to the latest CLIENT PAUSE.
@@ -149,8 +155,8 @@ type Name struct {
 // Problem is something that an operator should look at.
 type Problem struct {
 	Cause, Remedy string
-	// Kind is what it is about: dns, sentinel, agreement, quorum, node, master, fence or
-	// connections. Subject says which one of that kind.
+	// Kind is what it is about: dns, sentinel, agreement, quorum, node, master, fence, demotion
+	// or connections. Subject says which one of that kind.
 	Kind, Subject string
 	// Severity is fail, or warn for one that does not make the group unhealthy.
 	Severity string

@@ -48,6 +48,8 @@ type Config struct {
 	Discover bool
 	// Fence pauses the old master's writes during a failover.
 	Fence bool
+	// Demote, with Fence, makes the old master a replica as soon as the new one has all its writes, and kills its clients 3 s later.
+	Demote bool
 	// CheckQuorum adds SENTINEL CKQUORUM to each poll of a Sentinel, and CheckFence
 	// a CLIENT PAUSE of no length to each poll of a node. They are for a one-off check,
 	// so with either, a Snapshot has each problem at once.
@@ -108,7 +110,7 @@ func New(config Config) (*Watcher, error) {
 	dns.Log = config.Log
 	w := &Watcher{
 		config: config, lease: &lease{began: time.Now()}, recheck: probe.NewCue(), reporter: diagnose.NewReporter(config.Log),
-		rules: election.Config{Sentinels: sentinels, Nodes: nodes, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second), Fence: config.Fence},
+		rules: election.Config{Sentinels: sentinels, Nodes: nodes, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second), Fence: config.Fence, Demote: config.Demote},
 		probes: probe.New(probe.Config{
 			Group: config.Group, SentinelAccess: config.SentinelAccess.withTimeout(), NodeAccess: config.NodeAccess.withTimeout(),
 			Resolver: resolve.New(dns), Discover: config.Discover, CheckQuorum: config.CheckQuorum, CheckFence: config.CheckFence,
@@ -182,10 +184,10 @@ func (w *Watcher) announce(v *election.View, news bool) {
 }
 
 func (w *Watcher) publish(v *election.View) {
-	group := w.probes.Group()
-	current := diagnose.Problems(diagnose.Facts{View: v, Group: group})
+	group, oneOff := w.probes.Group(), w.config.CheckQuorum || w.config.CheckFence
+	current := diagnose.Problems(diagnose.Facts{View: v, Group: group, OneOff: oneOff})
 	shown := w.reporter.Update(current, v.Now)
-	if w.config.CheckQuorum || w.config.CheckFence {
+	if oneOff {
 		shown = current
 	}
 	snapshot := export(v, group, shown)

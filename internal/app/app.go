@@ -114,7 +114,7 @@ func WatcherConfig(s *config.Settings, log *zap.Logger) sentinel.Config {
 		Sentinels: s.Sentinels, Nodes: s.Nodes, Group: s.MasterName, DNSServers: s.DNSServers,
 		SentinelAccess: sentinel.Access{Username: s.Sentinel.Username, Passwords: s.Sentinel.Password.Candidates, TLS: s.Sentinel.TLS},
 		NodeAccess:     sentinel.Access{Username: s.Redis.Username, Passwords: s.Redis.Password.Candidates, TLS: s.Redis.TLS},
-		HoldTimeout:    s.HoldTimeout, Discover: s.Discover, Fence: s.Fence, Log: log,
+		HoldTimeout:    s.HoldTimeout, Discover: s.Discover, Fence: s.Fence, Demote: s.Demote, Log: log,
 	}
 }
 

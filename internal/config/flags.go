@@ -39,6 +39,7 @@ func flagSpecs() []flagSpec {
 		{"dns-server", kindList, "", "DNS servers as IP[:53] (default: those of /etc/resolv.conf)"},
 		{"hold-timeout", kindDuration, "30s", "how long clients wait for a master before they get -MASTERDOWN"},
 		{"fence", kindSwitch, "true", "pause writes on the old master during a failover"},
+		{"demote", kindSwitch, "true", "make the fenced master a replica of the new one, without waiting for Sentinel"},
 		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},
 		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is pinned (as subscribers are) or is owed a reply"},
 		{"drain-timeout", kindDuration, "25s", "how long SIGTERM or SIGUSR1 waits for connections to come to rest"},

@@ -28,7 +28,7 @@ type Settings struct {
 	HealthListen, MetricsListen []string
 
 	HoldTimeout, IdleTimeout, DrainTimeout time.Duration
-	Discover, Fence                        bool
+	Discover, Fence, Demote                bool
 	MaxConnections                         int
 	LogLevel, LogFormat                    string
 
@@ -84,6 +84,7 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 		DrainTimeout:   r.duration("drain-timeout"),
 		Discover:       r.enabled("discover"),
 		Fence:          r.enabled("fence"),
+		Demote:         r.enabled("demote"),
 		MaxConnections: r.count("max-connections"),
 		LogLevel:       r.oneOf("log-level", "debug", "info", "warn", "error"),
 		LogFormat:      r.oneOf("log-format", "console", "json"),

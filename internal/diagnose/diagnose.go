@@ -17,6 +17,7 @@ const (
 	Node        = "node"
 	Master      = "master"
 	Fence       = "fence"
+	Demotion    = "demotion"
 	Connections = "connections"
 )
 
@@ -51,6 +52,8 @@ type Facts struct {
 	// View is of the group of that name.
 	View  *election.View
 	Group string
+	// OneOff is for a single look, at which a failover excuses nothing.
+	OneOff bool
 	// Connections is the clients of all ports, and ConnectionLimit the most there may be.
 	Connections, ConnectionLimit int64
 }
@@ -62,7 +65,7 @@ func Problems(f Facts) []Problem {
 		all.sentinels(f.View)
 		all.unheard(f.View)
 		all.agreement(f.View, f.Group)
-		all.nodes(f.View)
+		all.nodes(f.View, f.OneOff)
 		all.names(f.View)
 	}
 	if f.ConnectionLimit > 0 && f.Connections >= f.ConnectionLimit {

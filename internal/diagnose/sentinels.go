@@ -62,7 +62,7 @@ func sentinelProblem(v *election.View, s *election.Sentinel) (Problem, bool) {
 			Severity: Warn, Cause: " is in TILT, so it leads no failover and its down flags are not believed",
 			Remedy: "it ends 30 s after the last stall or jump of its clock; if it recurs, give that Sentinel more CPU or a steady clock",
 		}, true
-	case s.MasterDown:
+	case s.MasterDown && v.Lagging() == nil:
 		return Problem{
 			Severity: Fail, grace: longGrace, Cause: " cannot reach master " + s.Master.String(),
 			Remedy: "check the master, the network between them, and Sentinel's auth-pass",
@@ -128,7 +128,13 @@ func (l *list) agreement(v *election.View, group string) {
 			Remedy: "bring Sentinels back, or lower the quorum; until then no failover can happen",
 		})
 	}
-	if n := v.Nominee(voters); n.Answering(v.Now) && !n.IsMaster {
+	if s := v.Lagging(); s != nil {
+		l.add(Problem{
+			Kind: Master, Subject: v.Master.Address.String(), Severity: Warn, grace: shortGrace, key: "lagging",
+			Cause:  fmt.Sprintf("Sentinel's master %s says it is a replica of %s, which is used in its place", s.Master, v.Master.Address),
+			Remedy: "Sentinel fails it over some 20 s after down-after, and baton follows; SENTINEL FAILOVER does so now",
+		})
+	} else if n := v.Nominee(voters); n.Answering(v.Now) && !n.IsMaster {
 		l.add(Problem{
 			Kind: Master, Subject: "none", Severity: Fail, grace: shortGrace, Cause: v.WhyNotMaster(n),
 			Remedy: "Sentinel fails it over some 20 s after down-after; SENTINEL FAILOVER does so now",

@@ -18,7 +18,7 @@ type Config struct {
 	// Sentinels and Nodes are as given, before DNS.
 	Sentinels, Nodes []address.Address
 	HoldTimeout      time.Duration
-	Fence            bool
+	Fence, Demote    bool
 }
 
 // View is all that is known and decided as of Now. Only Step changes it.

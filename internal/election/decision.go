@@ -3,6 +3,7 @@ package election
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -55,6 +56,9 @@ type Decision struct {
 	chosenAt, servedAt time.Time
 	// last is the latest master that there was.
 	last Master
+	// previous is the one before that. gaveWay is the run id of a node that has become a replica of last.
+	previous predecessor
+	gaveWay  string
 	// deposed is the run id of the master that was last left while it still claimed the role, at deposedAt.
 	deposed   string
 	deposedAt time.Time
@@ -67,11 +71,17 @@ type Decision struct {
 	// Failover is the step of the one that clients are held for.
 	Failover Step
 	Fence    Fence
+	// Refusal is the latest that there was.
+	Refusal Refusal
 }
 
 // decide is the whole of baton's judgement: a function of the last decision, the observations and the time.
 func (v *View) decide() {
 	master, whyNone := v.elect()
+	if !master.None() && v.killExpected(v.Node(master.Address)) {
+		// With no master, clients at rest give up their links, and survive.
+		master, whyNone = Master{}, fmt.Sprintf("Sentinel is about to kill the clients of %s, which it makes master", master.Address)
+	}
 	v.adopt(master)
 	v.Failover = Step{}
 	if master.None() {
@@ -103,6 +113,10 @@ func (v *View) decide() {
 		v.hold(Held, why)
 		return
 	}
+	if v.Now.Sub(v.Node(master.Address).knockedAt) < KnockLife {
+		v.hold(Finishing, fmt.Sprintf("baton failover is replacing %s", master.Address))
+		return
+	}
 	v.serve()
 }
 
@@ -111,10 +125,7 @@ func (v *View) adopt(master Master) {
 		if v.standing(v.Master) {
 			v.deposed, v.deposedAt = v.Master.RunID, v.Now
 		}
-		v.chosenAt, v.servedAt, v.Inherits = v.Now, time.Time{}, ""
-		if p, ok := v.fencedPause(); ok && !master.None() && v.Node(master.Address).has(p.position) {
-			v.Inherits = v.Fence.master.ID
-		}
+		v.chosenAt, v.servedAt = v.Now, time.Time{}
 	}
 	v.Master = master
 	if master.None() {
@@ -127,6 +138,15 @@ func (v *View) adopt(master Master) {
 	if v.last.None() {
 		// A Sentinel that has yet to answer may be leading a failover.
 		v.askAgain()
+	}
+	if master.ID != v.last.ID {
+		v.previous, v.gaveWay, v.Inherits = predecessor{v.last, v.lastInfo.Position.History}, "", ""
+	}
+	if v.Inherits == "" && v.servedAt.IsZero() {
+		v.Inherits = v.inherited()
+	}
+	if lagging := v.Lagging(); lagging != nil {
+		v.gaveWay = v.Node(lagging.Master).RunID
 	}
 	v.last, v.lastInfo = master, info
 }
@@ -158,21 +178,20 @@ func (v *View) hold(gate Gate, reason string) {
 
 // unready says why clients should wait a little longer for a new master.
 func (v *View) unready() string {
-	if !v.servedAt.IsZero() {
-		return ""
-	}
-	node, waited := v.Node(v.Master.Address), v.Now.Sub(v.chosenAt)
-	if !node.Writable && (waited < readsAfter || node.Syncing && waited < SyncWait) {
+	node, waited, isNew := v.Node(v.Master.Address), v.Now.Sub(v.chosenAt), v.servedAt.IsZero()
+	// Just after a demotion the old master may be its only replica, and may stop at any moment.
+	settling := isNew || v.gaveWay != "" && waited < readsAfter
+	if settling && !node.Writable && (waited < readsAfter || node.Syncing && waited < SyncWait) {
 		return fmt.Sprintf("master %s has too few replicas to take writes", v.Master.Address)
 	}
-	// If the leader dies before it has told its peers, they undo the promotion.
-	voters, agreeing := v.Voters(), 0
-	for _, s := range voters {
-		if v.Agrees(s) {
-			agreeing++
-		}
-	}
-	if agreeing*2 < len(voters) && waited < readsAfter {
+	lagging := v.Lagging()
+	switch {
+	case !isNew && lagging == nil || v.vouchedFor():
+	case slices.ContainsFunc(v.Sentinels, v.Agrees) && (!isNew || waited >= readsAfter):
+	case lagging != nil:
+		return v.whyNotInStep(lagging)
+	case waited < readsAfter:
+		// If the leader dies before it has told its peers, they undo the promotion.
 		return fmt.Sprintf("most Sentinels have yet to learn of master %s", v.Master.Address)
 	}
 	return ""

@@ -45,6 +45,8 @@ type nominee struct {
 	votes   int
 	// since is when the first of them began to answer.
 	since time.Time
+	// namedAt is when the first of them named it.
+	namedAt time.Time
 }
 
 // nominees returns the nodes with the most votes at the highest current epoch.
@@ -61,12 +63,15 @@ func (o *Observations) nominees(voters []*Sentinel) []nominee {
 		}
 		i := slices.IndexFunc(all, func(n nominee) bool { return o.SameNode(n.address, s.Master) })
 		if i < 0 {
-			i, all = len(all), append(all, nominee{address: s.Master, epoch: epoch, since: s.answeringSince})
+			i, all = len(all), append(all, nominee{address: s.Master, epoch: epoch, since: s.answeringSince, namedAt: s.namedAt})
 		}
 		all[i].votes++
 		most = max(most, all[i].votes)
 		if s.answeringSince.Before(all[i].since) {
 			all[i].since = s.answeringSince
+		}
+		if s.namedAt.Before(all[i].namedAt) {
+			all[i].namedAt = s.namedAt
 		}
 	}
 	return slices.DeleteFunc(all, func(n nominee) bool { return n.votes < most })
@@ -142,6 +147,11 @@ func (v *View) elect() (Master, string) {
 	}
 	named, node := nominees[0], v.Node(nominees[0].address)
 	if !node.claimsMaster(v.Now) {
+		// What the node said before it was named may be from before its promotion.
+		if next, found := v.successor(node, current); found && node.askedAt.After(named.namedAt) {
+			next.Epoch = named.epoch
+			return next, ""
+		}
 		return Master{}, v.WhyNotMaster(node)
 	}
 	if !isMajority && (v.last.None() || epoch <= v.last.Epoch) {

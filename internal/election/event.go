@@ -35,6 +35,9 @@ func (e SentinelAnswered) apply(v *View) {
 	if s.RunID != e.Answer.RunID {
 		s.Stray, s.agreedOn = false, ""
 	}
+	if s.Master != e.Answer.Master || s.Epoch != e.Answer.Epoch {
+		s.namedAt = v.Now
+	}
 	s.succeed(e.AskedAt)
 	s.Answer = e.Answer
 	// In TILT it has stopped updating its flags.
@@ -84,10 +87,12 @@ func (e SubscriptionFailed) apply(v *View) {
 type NodeAnswered struct {
 	Node    address.Address
 	Addr    netip.AddrPort
+	Link    Link
 	AskedAt time.Time
 	Info    Info
-	// Pause is the CLIENT PAUSE that went before the questions, if one did.
-	Pause *PauseSent
+	// Each is the command that went before the questions, if it did.
+	Pause          *PauseSent
+	Demotion, Kill *Sent
 }
 
 // PauseSent is a CLIENT PAUSE, and Redis's error to it if there was one.
@@ -96,17 +101,49 @@ type PauseSent struct {
 	Refusal string
 }
 
+// Sent is a command, and Redis's error to it if there was one.
+type Sent struct{ Refusal string }
+
 func (e NodeAnswered) apply(v *View) {
 	n := v.Node(e.Node)
+	v.compare(n, e)
 	n.succeed(e.AskedAt)
 	n.update(e.Info, e.Addr, v.Now)
 	n.HeardAt, n.gone = e.AskedAt, false
-	if e.Pause == nil {
+	if e.Pause != nil {
+		n.PauseRefusal, n.pausedAt = e.Pause.Refusal, e.AskedAt
+		if e.Pause.Refusal == "" {
+			n.pause = n.pause.renewed(v.Fence.Since, pause{e.AskedAt, e.AskedAt.Add(e.Pause.Length), e.Info.Position, e.Link}, v.Now)
+		}
+	}
+	// Another baton may have been first, and then Redis says that nothing is to be done.
+	if e.Demotion != nil && e.Demotion.Refusal != "" && e.Info.IsMaster {
+		v.Refusal = Refusal{e.Node, "REPLICAOF", e.Demotion.Refusal, v.Now}
+	}
+	if e.Kill != nil {
+		n.killOn = 0
+		if e.Kill.Refusal != "" {
+			v.Refusal = Refusal{e.Node, "CLIENT KILL", e.Kill.Refusal, v.Now}
+		}
+	}
+}
+
+// compare notes what has happened to a node between its last answer and this one.
+func (v *View) compare(n *Node, e NodeAnswered) {
+	if e.Link != n.link {
+		n.link, n.linkedAt, n.killExpectedUntil = e.Link, v.Now, time.Time{}
+		if !v.previous.None() && v.Now.Sub(v.chosenAt) < slowFailover {
+			n.kills++
+		}
+	}
+	if e.Info.RunID != n.RunID || !n.IsMaster {
 		return
 	}
-	n.PauseRefusal, n.pausedAt = e.Pause.Refusal, e.AskedAt
-	if e.Pause.Refusal == "" {
-		n.pause = n.pause.renewed(v.Fence.Since, e.AskedAt, v.Now, e.Pause.Length, e.Info.Position)
+	if e.Info.Knocks > n.Knocks {
+		n.knockedAt = v.Now
+	}
+	if !e.Info.IsMaster && v.Config.Demote && n.pause.link == e.Link && n.Address == v.Fence.Node && v.Now.Before(v.Fence.Until) {
+		n.killOn, n.demotedAt = e.Link, v.Now
 	}
 }
 

@@ -14,8 +14,12 @@ const (
 	// it and lifted by letting it run out. Redis keeps the later end and the stricter
 	// kind of two pauses, so this never shortens an operator's, as CLIENT UNPAUSE would.
 	pauseLength = 500 * time.Millisecond
+	// A demoted node applies nothing of its new master's until its pause has run out. So
+	// pauses are short during the first demotionWindow of a fence, in which a demotion comes.
+	shortPause     = 250 * time.Millisecond
+	demotionWindow = 500 * time.Millisecond
 	// pauseMargin allows for the node's clock running ahead of baton's.
-	pauseMargin = 100 * time.Millisecond
+	pauseMargin = 60 * time.Millisecond
 )
 
 // Fence is the order to keep one master's writes paused. The zero Fence orders nothing.
@@ -23,6 +27,8 @@ type Fence struct {
 	Node         address.Address
 	master       Master
 	Since, Until time.Time
+	// shortUntil is when the pauses get their whole length.
+	shortUntil time.Time
 }
 
 // PauseDue returns the length of the CLIENT PAUSE to send now, or zero, over a link
@@ -32,7 +38,11 @@ func (f Fence) PauseDue(info Info, now time.Time) time.Duration {
 	if !info.IsMaster || info.RunID != f.master.RunID || !now.Before(f.Until) {
 		return 0
 	}
-	return min(pauseLength, f.Until.Sub(now)).Truncate(time.Millisecond)
+	length := pauseLength
+	if now.Before(f.shortUntil) {
+		length = shortPause
+	}
+	return min(length, f.Until.Sub(now)).Truncate(time.Millisecond)
 }
 
 // pause is an unbroken run of CLIENT PAUSE on a node.
@@ -40,18 +50,19 @@ type pause struct {
 	since, until time.Time
 	// position is where the node's writes stopped.
 	position Position
+	link     Link
 }
 
 // safeUntil is when the pause can no longer be counted on.
 func (p pause) safeUntil() time.Time { return p.until.Add(-pauseMargin) }
 
-// renewed adds a pause that was asked for at askedAt and confirmed at now. The run
-// is unbroken only if the last one, of the same fence, was still in force then.
-func (p pause) renewed(fenceSince, askedAt, now time.Time, length time.Duration, reached Position) pause {
-	if !now.Before(p.until) || p.since.Before(fenceSince) {
-		p = pause{since: askedAt, position: reached}
+// renewed adds a pause that was confirmed at now. The run is unbroken only if the
+// last one, of the same fence and over the same link, was still in force then.
+func (p pause) renewed(fenceSince time.Time, next pause, now time.Time) pause {
+	if !now.Before(p.until) || p.since.Before(fenceSince) || p.link != next.link {
+		return next
 	}
-	p.until = askedAt.Add(length)
+	p.until = next.until
 	return p
 }
 
@@ -66,6 +77,9 @@ func (v *View) raiseFence(leader *Sentinel, candidate *Node) {
 		length = min(length, leader.DownAfter)
 	}
 	v.Fence = Fence{Node: v.Master.Address, master: v.Master, Since: v.Now, Until: v.Now.Add(length)}
+	if v.Config.Demote {
+		v.Fence.shortUntil = v.Now.Add(demotionWindow)
+	}
 }
 
 // fencedPause returns the pause by which the fence stops its node's writes, if that is in force.

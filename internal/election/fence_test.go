@@ -32,17 +32,19 @@ func TestWhenAPauseIsDue(t *testing.T) {
 func TestARunOfPausesKeepsItsPositionOnlyWhileUnbroken(t *testing.T) {
 	at := func(ms int) time.Time { return time.Unix(1000, 0).Add(time.Duration(ms) * time.Millisecond) }
 	first, later := Position{"h", 10}, Position{"h", 20}
-	run := pause{}.renewed(at(0), at(0), at(1), pauseLength, first)
+	run := pause{}.renewed(at(0), pause{at(0), at(500), first, 1}, at(1))
 	for name, c := range map[string]struct {
 		fenceSince, askedAt, confirmedAt int
+		link                             Link
 		want                             Position
 	}{
-		"renewed in time":                    {0, 400, 499, first},
-		"asked for in time, confirmed late":  {0, 400, 500, later},
-		"renewed late":                       {0, 600, 601, later},
-		"renewed in time, for another fence": {100, 200, 201, later},
+		"renewed in time":                    {0, 400, 499, 1, first},
+		"asked for in time, confirmed late":  {0, 400, 500, 1, later},
+		"renewed late":                       {0, 600, 601, 1, later},
+		"renewed in time, for another fence": {100, 200, 201, 1, later},
+		"renewed in time, over another link": {0, 200, 201, 2, later},
 	} {
-		got := run.renewed(at(c.fenceSince), at(c.askedAt), at(c.confirmedAt), pauseLength, later)
+		got := run.renewed(at(c.fenceSince), pause{at(c.askedAt), at(c.askedAt).Add(pauseLength), later, c.link}, at(c.confirmedAt))
 		if got.position != c.want || !got.until.Equal(at(c.askedAt).Add(pauseLength)) {
 			t.Errorf("%s: %+v", name, got)
 		}

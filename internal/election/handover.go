@@ -18,6 +18,9 @@ const (
 	quietFailover = 3 * time.Second
 	// slowFailover replaces it while the leader is alive and its candidate is already master.
 	slowFailover = 10 * time.Second
+
+	// KnockLife is how long clients are held after a knock of baton failover.
+	KnockLife = 400 * time.Millisecond
 )
 
 // findLeader returns the Sentinel that has got furthest with a failover of the master, if any is still to be waited for.
@@ -37,7 +40,12 @@ func (v *View) findLeader() *Sentinel {
 
 // FailsOver reports whether the Sentinel was last known to be replacing the master.
 func (v *View) FailsOver(s *Sentinel) bool {
-	return s.Failover.Stage != Idle && v.SameNode(s.Failover.From, v.Master.Address)
+	f := &s.Failover
+	if f.Stage == Idle {
+		return false
+	}
+	// One that has not caught up replaces the master under the name of the one before.
+	return v.SameNode(f.From, v.Master.Address) || v.superseded(v.Node(f.From)) && !v.SameNode(f.Candidate, v.Master.Address)
 }
 
 // noteStalledCandidate keeps a failover from going quiet while a live leader's order to

@@ -1,6 +1,7 @@
 package election
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -28,7 +29,12 @@ type Info struct {
 	Writable, Syncing bool
 	// LinkUp says that a replica is receiving its master's writes.
 	LinkUp bool
-	// Position is how far it has got, and Inherited how far it got under its previous master.
+	// Upstream is a replica's master, as it was told it.
+	Upstream address.Address
+	// Knocks counts the calls of CLIENT PAUSE that a master permitted and could not parse. That is
+	// how baton failover asks every baton to hold: only a user who may pause Redis can raise it.
+	Knocks int64
+	// Position is how far it has got, and Inherited how far it got under its previous master: zero if it had none.
 	Position, Inherited Position
 	Keys                int64
 	// LoadedNothing says that it is known to have read no keys from a file when it started.
@@ -49,6 +55,16 @@ type Node struct {
 	// term counts this process's promotions, and promotedAt is when the latest was seen.
 	term       int
 	promotedAt time.Time
+	// link is the probe's, since linkedAt.
+	link     Link
+	linkedAt time.Time
+	// kills counts the links that were lost around a failover, which is when all clients are killed.
+	kills             int
+	killExpectedUntil time.Time
+	// killOn is the link that paused the node and then found it a replica, at demotedAt, until a kill is sent.
+	killOn    Link
+	demotedAt time.Time
+	knockedAt time.Time
 	// HeardAt is when the latest poll began that got any Redis reply, even an error.
 	HeardAt time.Time
 	// gone says that it was found unreachable. Whatever is there afterwards may be
@@ -59,13 +75,14 @@ type Node struct {
 	// PauseRefusal is Redis's error to the latest CLIENT PAUSE.
 	PauseRefusal string
 	pausedAt     time.Time
-	// fence is what its probe was last ordered.
-	fence Fence
+	// fence and demotion are what its probe was last ordered.
+	fence    Fence
+	demotion Demotion
 }
 
 func (n *Node) update(info Info, addr netip.AddrPort, now time.Time) {
 	// A promotion starts a history and keeps the one before. It shows even if the time as a replica was missed.
-	promoted := info.IsMaster && (!n.IsMaster || info.Position.History != n.Position.History && info.Inherited.Offset >= 0)
+	promoted := info.IsMaster && (!n.IsMaster || info.Position.History != n.Position.History && info.Inherited.History != "")
 	switch {
 	case info.RunID != n.RunID:
 		n.term, n.promotedAt = 0, time.Time{}
@@ -85,8 +102,15 @@ func (n *Node) update(info Info, addr netip.AddrPort, now time.Time) {
 // ID stands for this process at this address, up to its next promotion. It is empty until the node has answered.
 func (n *Node) ID() string { return n.id }
 
-// RefusesPause reports whether the latest answer came with a refusal of CLIENT PAUSE.
-func (n *Node) RefusesPause() bool { return n.PauseRefusal != "" && n.pausedAt.Equal(n.askedAt) }
+// ReplicaID also changes when a replica gets another master, or its clients are killed for that. They should be moved.
+func (n *Node) ReplicaID() string {
+	return fmt.Sprint(n.id, "/", n.Position.History, "/", n.Upstream, "/", n.kills)
+}
+
+// RefusesPause reports whether the current answer came with a refusal of CLIENT PAUSE.
+func (n *Node) RefusesPause(now time.Time) bool {
+	return n.PauseRefusal != "" && n.Answering(now) && n.pausedAt.Equal(n.askedAt)
+}
 
 // claimsMaster reports whether the node says, now, that it is a master that can serve.
 func (n *Node) claimsMaster(now time.Time) bool {

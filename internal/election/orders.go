@@ -16,6 +16,8 @@ const (
 	urgentInterval         = 25 * time.Millisecond
 	urgentSentinelInterval = 100 * time.Millisecond
 	urgentPeriod           = 15 * time.Second
+	// demotionInterval is for the moments after a promotion, when clients wait for nothing but a resync.
+	demotionInterval = 5 * time.Millisecond
 )
 
 // Orders is all that should be going on. A probe that is not listed is to be stopped.
@@ -47,7 +49,10 @@ type NodeOrder struct {
 	Node  address.Address
 	Addrs []netip.Addr
 	Pace
-	Fence Fence
+	Fence    Fence
+	Demotion Demotion
+	// KillOn is the link over which to kill the node's clients, or zero.
+	KillOn Link
 }
 
 func (c *Core) order() {
@@ -56,7 +61,8 @@ func (c *Core) order() {
 	for _, n := range c.Names {
 		o.Hosts = append(o.Hosts, n.Host)
 	}
-	urgent := c.Failover.Stage != Idle || c.State != Serving && c.Now.Sub(c.Since) < urgentPeriod && !c.last.None()
+	urgent := c.Failover.Stage != Idle || c.State != Serving && c.Now.Sub(c.Since) < urgentPeriod && !c.last.None() ||
+		c.Now.Sub(c.chosenAt) < quietFailover && c.Lagging() != nil
 	for _, s := range c.Sentinels {
 		interval := calmInterval
 		if urgent {
@@ -74,20 +80,35 @@ func (c *Core) order() {
 
 func (v *View) orderNode(n *Node, urgent bool) NodeOrder {
 	var fence Fence
-	if n.Address == v.Fence.Node {
-		fence = v.Fence
+	var demotion Demotion
+	if n.Address == v.Fence.Node && !v.Waking() {
+		fence, demotion = v.Fence, v.demotion()
 	}
-	if !fence.Since.Equal(n.fence.Since) {
-		n.fence, n.askNow = fence, true
+	killOn := v.killOrder(n)
+	if !fence.Since.Equal(n.fence.Since) || demotion.To != n.demotion.To || killOn != 0 && n.askedAt.Before(n.demotedAt.Add(killDelay)) {
+		n.askNow = true
 	}
+	n.fence, n.demotion = fence, demotion
 	interval := calmInterval
 	switch {
+	case urgent && v.Now.Before(v.Fence.shortUntil) && v.Now.Sub(v.promotedAt()) < demotionWindow:
+		interval = demotionInterval
 	case urgent || v.Now.Before(fence.Until):
 		interval = urgentInterval
 	case n.Address == v.Master.Address:
 		interval = masterInterval
 	}
-	return NodeOrder{Node: n.Address, Addrs: n.resolved, Pace: n.pace(interval), Fence: fence}
+	return NodeOrder{Node: n.Address, Addrs: n.resolved, Pace: n.pace(interval), Fence: fence, Demotion: demotion, KillOn: killOn}
+}
+
+// promotedAt returns when the latest promotion was seen.
+func (o *Observations) promotedAt() (latest time.Time) {
+	for _, n := range o.Nodes {
+		if n.promotedAt.After(latest) {
+			latest = n.promotedAt
+		}
+	}
+	return latest
 }
 
 // pace does not let a peer finish a long rest when a short one is wanted.

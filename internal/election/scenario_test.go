@@ -1,6 +1,7 @@
 package election_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"os"
@@ -26,7 +27,12 @@ import (
 //	s1 tries A | selects A B        events
 //	s1 gives-up                     its answers show no failover any more
 //	A is master|replica [run=x] [loading] [unwritable] [syncing] [at=offset] [keys=n]
-//	A is-promoted                   it is master, of a history that continues the last
+//	A is-promoted [unwritable] [unkilled]
+//	                                it is master, of a history that continues the last
+//	A follows B [soon|full]         it is a replica of B: before a resync, or after a partial or a full one
+//	A is-writable
+//	A is-killed | is-knocked        its link is a new one; baton failover has knocked
+//	demote A B | kill A | no-orders what the probes are told, beyond the fence
 //	A paused                        the fence took effect
 //	A|s1 refuses | rejects | freezes
 //	after 2s | stall 2s             time passes, with baton awake or not
@@ -36,9 +42,10 @@ import (
 //	problem part of its text | no-problem
 type world struct {
 	*election.Core
-	t     *testing.T
-	now   time.Time
-	peers []*peer
+	t      *testing.T
+	now    time.Time
+	peers  []*peer
+	orders *election.Orders
 }
 
 // peer is a Sentinel or a node, and what it would answer.
@@ -51,6 +58,7 @@ type peer struct {
 	fault  fault.Fault
 	silent bool
 	paused bool
+	link   election.Link
 }
 
 // Host names are in lower case, and a scenario writes those of nodes as capitals.
@@ -66,7 +74,7 @@ func (p *peer) sentinel() election.SentinelAddress {
 
 func newWorld(t *testing.T) *world {
 	w := &world{t: t, now: time.Unix(1e6, 0)}
-	w.Core = election.New(election.Config{Sentinels: []address.Address{at("s1"), at("s2"), at("s3")}, HoldTimeout: 30 * time.Second, Fence: true}, w.now)
+	w.Core = election.New(election.Config{Sentinels: []address.Address{at("s1"), at("s2"), at("s3")}, HoldTimeout: 30 * time.Second, Fence: true, Demote: true}, w.now)
 	for _, name := range []string{"s1", "s2", "s3"} {
 		w.peer(name)
 	}
@@ -76,7 +84,7 @@ func newWorld(t *testing.T) *world {
 // step takes a moment, so that no two events share one.
 func (w *world) step(event election.Event) {
 	w.now = w.now.Add(time.Nanosecond)
-	w.Step(event, w.now)
+	w.orders = w.Step(event, w.now)
 }
 
 // peer makes one that is new, and gives its name an address.
@@ -84,7 +92,7 @@ func (w *world) peer(name string) *peer {
 	if i := slices.IndexFunc(w.peers, func(p *peer) bool { return p.name == name }); i >= 0 {
 		return w.peers[i]
 	}
-	p := &peer{name: name, silent: true, addr: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, byte(1 + len(w.peers))}), 1)}
+	p := &peer{name: name, silent: true, link: 1, addr: netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, byte(1 + len(w.peers))}), 1)}
 	w.peers = append(w.peers, p)
 	if strings.HasPrefix(name, "s") {
 		p.answer = new(election.Answer)
@@ -112,6 +120,30 @@ func (w *world) watching(name string) *election.Sentinel {
 	return nil
 }
 
+func (w *world) replicasOf(master string) (all []address.Address) {
+	for _, p := range w.peers {
+		if p.answer == nil && p.name != master && p.fault.Kind != fault.Unreachable {
+			all = append(all, at(p.name))
+		}
+	}
+	return all
+}
+
+// ordered describes the demotions and kills that a probe would carry out now.
+func (w *world) ordered() string {
+	var all []string
+	for _, o := range w.orders.Nodes {
+		p := w.peer(strings.ToUpper(o.Node.Host))
+		if o.Demotion.Due(p.link, p.info, w.now) {
+			all = append(all, "demote "+p.name+" "+strings.ToUpper(o.Demotion.To.Host))
+		}
+		if o.KillOn == p.link {
+			all = append(all, "kill "+p.name)
+		}
+	}
+	return cmp.Or(strings.Join(all, ", "), "no-orders")
+}
+
 func (w *world) peerList(words []string) (all []election.Peer) {
 	for _, key := range []string{"knows", "misses"} {
 		for name := range strings.FieldsFuncSeq(option(words, key, ""), func(r rune) bool { return r == '+' }) {
@@ -136,7 +168,7 @@ func (w *world) poll(p *peer) {
 	case p.answer != nil:
 		w.step(election.SentinelAnswered{Sentinel: p.sentinel(), AskedAt: askedAt, Answer: *p.answer})
 	default:
-		answer := election.NodeAnswered{Node: at(p.name), Addr: p.addr, AskedAt: askedAt, Info: p.info}
+		answer := election.NodeAnswered{Node: at(p.name), Addr: p.addr, Link: p.link, AskedAt: askedAt, Info: p.info}
 		if length := w.Fence.PauseDue(p.info, askedAt); p.paused && length > 0 {
 			answer.Pause = &election.PauseSent{Length: length}
 		}
@@ -180,6 +212,10 @@ func (w *world) play(line string) {
 		if (w.watching(words[1]) != nil) != (words[0] == "watching") {
 			w.t.Errorf("want %s", line)
 		}
+	case "demote", "kill", "no-orders":
+		if got := w.ordered(); got != line {
+			w.t.Errorf("got %s, want %s", got, line)
+		}
 	case "expect":
 		w.expect(strings.TrimPrefix(line, "expect "))
 	case "problem", "no-problem":
@@ -214,7 +250,7 @@ func (w *world) tell(p *peer, verb string, words []string) {
 		epoch, _ := strconv.ParseUint(words[1], 10, 64)
 		id, peers := option(words, "as", p.name), w.peerList(words)
 		*p.answer = election.Answer{
-			ID: id, RunID: id, Master: at(words[0]), Epoch: epoch, Peers: len(peers), PeerList: peers,
+			ID: id, RunID: id, Master: at(words[0]), Epoch: epoch, Promotable: w.replicasOf(words[0]), Peers: len(peers), PeerList: peers,
 			MasterDown: slices.Contains(words, "down"), Tilt: slices.Contains(words, "tilt"),
 		}
 		p.fault, p.silent = fault.Fault{}, false
@@ -230,6 +266,9 @@ func (w *world) tell(p *peer, verb string, words []string) {
 	case "is":
 		offset, _ := strconv.ParseInt(option(words, "at", "100"), 10, 64)
 		keys, _ := strconv.ParseInt(option(words, "keys", "0"), 10, 64)
+		if words[0] == "master" && !p.info.IsMaster {
+			p.link++ // Sentinel kills the clients of the node that it promotes
+		}
 		p.info = election.Info{
 			Keys:  keys,
 			RunID: option(words, "run", p.name), IsMaster: words[0] == "master", Loading: slices.Contains(words, "loading"), LinkUp: words[0] == "replica",
@@ -238,7 +277,25 @@ func (w *world) tell(p *peer, verb string, words []string) {
 		p.fault, p.silent = fault.Fault{}, false
 	case "is-promoted":
 		p.info.IsMaster, p.info.Inherited, p.info.Position.History = true, p.info.Position, "history of "+p.name
+		p.info.Writable, p.info.Upstream = !slices.Contains(words, "unwritable"), address.Address{}
+		if !slices.Contains(words, "unkilled") {
+			p.link++
+		}
 		p.fault, p.silent = fault.Fault{}, false
+	case "follows":
+		p.info.IsMaster, p.info.LinkUp, p.info.Upstream = false, !slices.Contains(words, "soon"), at(words[0])
+		if p.info.LinkUp {
+			p.info.Inherited, p.info.Position = p.info.Position, w.peer(words[0]).info.Position
+		}
+		if slices.Contains(words, "full") {
+			p.info.Inherited = election.Position{}
+		}
+	case "is-writable":
+		p.info.Writable = true
+	case "is-killed":
+		p.link++
+	case "is-knocked":
+		p.info.Knocks++
 	case "paused":
 		p.paused = true
 	case "refuses":
@@ -263,7 +320,7 @@ func (w *world) expect(text string) {
 	if w.now.Before(w.Fence.Until) {
 		got += " fenced"
 	}
-	if w.Inherits != "" {
+	if w.Inherits != "" && !w.Master.None() {
 		got += " lossless"
 	}
 	if got != want || !mentions(w.Reason, reason) {

@@ -40,8 +40,9 @@ type Answer struct {
 	Quorum, Peers int
 	// QuorumError is why it could not lead a failover, if it was asked.
 	QuorumError string
-	Replicas    []address.Address
-	Step        Step
+	// Promotable is those of Replicas that it might choose in a failover.
+	Replicas, Promotable []address.Address
+	Step                 Step
 }
 
 // Sentinel is what has been heard at one address.
@@ -53,6 +54,9 @@ type Sentinel struct {
 	// of it came, so that an answer asked for earlier does not undo that.
 	Failover    Failover
 	publishedAt time.Time
+
+	// namedAt is when it was first heard to give its present master and epoch.
+	namedAt time.Time
 
 	Subscribed bool
 	// SubscriptionFault is why the subscription last failed.
@@ -164,7 +168,7 @@ func (v *View) Agrees(s *Sentinel) bool {
 	return s.Answering(v.Now) && !v.Master.None() && v.SameNode(s.Master, v.Master.Address)
 }
 
-// Degraded reports whether there is a master for which no Sentinel vouches.
+// Degraded reports whether there is a master for which no Sentinel vouches, either itself or through the node that it has replaced.
 func (v *View) Degraded() bool {
-	return !v.Master.None() && !slices.ContainsFunc(v.Sentinels, v.Agrees)
+	return !v.Master.None() && !slices.ContainsFunc(v.Sentinels, v.Agrees) && v.Lagging() == nil
 }

@@ -14,7 +14,7 @@ func (v *View) markStrays() {
 	for _, s := range v.Sentinels {
 		switch {
 		case !s.Answering(v.Now):
-		case v.Agrees(s):
+		case v.Agrees(s) || v.lags(s):
 			s.Stray, s.agreedOn, s.agreedAt = false, v.Master.RunID, v.Now
 		default:
 			if answering == nil {

@@ -17,16 +17,17 @@ import (
 	"github.com/baton/baton/internal/redisconn"
 )
 
-// nodeProbe polls one node, and carries out its fence.
+// nodeProbe polls one node, and carries out its fence and its demotion.
 type nodeProbe struct {
 	*poller
 	set     *Set
 	address address.Address
 
 	// These belong to the polling goroutine.
-	info        election.Info
-	minReplicas int64 // zero until asked over this link
-	lastGood    netip.Addr
+	link, killedOn election.Link
+	info           election.Info
+	minReplicas    int64 // zero until asked over this link
+	lastGood       netip.Addr
 
 	mu    sync.Mutex
 	order election.NodeOrder
@@ -78,6 +79,7 @@ func (p *nodeProbe) greet(ctx context.Context, l *redisconn.Link) error {
 	if server.isSentinel() {
 		return fault.New(fault.WrongKind, "it is a Sentinel, not a Redis server")
 	}
+	p.link++
 	p.info, p.minReplicas = election.Info{RunID: server.text("run_id"), Version: server.text("redis_version")}, 0
 	if version := server.text("valkey_version"); version != "" {
 		p.info.Version = "Valkey " + version
@@ -109,13 +111,40 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	if !slices.Contains(order.Addrs, l.Addr.Addr()) {
 		return fault.New(fault.Broken, "its address has changed")
 	}
+	answer := election.NodeAnswered{Node: p.address, Addr: l.Addr, Link: p.link, AskedAt: askedAt}
 	pipe := l.Client.Pipeline()
-	var pause *redis.Cmd
+	var pause, demotion, kill *redis.Cmd
 	length := order.Fence.PauseDue(p.info, askedAt)
-	if length > 0 || p.set.config.CheckFence {
+	switch {
+	case order.Demotion.Due(p.link, p.info, askedAt):
+		demotion = pipe.Do(ctx, "replicaof", order.Demotion.To.Host, order.Demotion.To.Port)
+	case length > 0 || p.set.config.CheckFence:
 		pause = pipe.Do(ctx, "client", "pause", length.Milliseconds(), "write")
+	case order.KillOn == p.link && p.killedOn != p.link && !p.info.IsMaster:
+		kill, p.killedOn = pipe.Do(ctx, "client", "kill", "type", "normal"), p.link
+		pipe.Do(ctx, "client", "kill", "type", "pubsub")
 	}
+	if err := p.askInfo(ctx, l, pipe); err != nil {
+		return err
+	}
+	answer.Info, answer.Demotion, answer.Kill = p.info, sent(l, demotion), sent(l, kill)
+	if pause != nil {
+		answer.Pause = &election.PauseSent{Length: length, Refusal: sent(l, pause).Refusal}
+	}
+	p.set.post(ctx, answer)
+	if demotion != nil && demotion.Err() == nil {
+		// So that it restarts as a replica. As Sentinel does, baton goes on if there is no file to write.
+		rewrite := l.Client.Pipeline()
+		rewrite.ConfigRewrite(ctx)
+		return exchange(ctx, rewrite)
+	}
+	return nil
+}
+
+// askInfo sends the questions behind whatever is in the pipeline, and updates p.info.
+func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe redis.Pipeliner) error {
 	replication, persistence, keyspace := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence"), pipe.Info(ctx, "keyspace")
+	commands := pipe.Info(ctx, "commandstats")
 	if err := exchange(ctx, pipe); err != nil {
 		return err
 	}
@@ -130,22 +159,20 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	if err != nil {
 		return err
 	}
+	info.Knocks = parseKnocks(commands.Val())
 	p.info = info
-
-	answer := election.NodeAnswered{Node: p.address, Addr: l.Addr, AskedAt: askedAt, Info: info}
-	if pause != nil {
-		answer.Pause = &election.PauseSent{Length: length, Refusal: refusal(l, pause)}
-	}
-	p.set.post(ctx, answer)
 	return nil
 }
 
-// refusal returns Redis's error to a command, or nothing.
-func refusal(l *redisconn.Link, command redis.Cmder) string {
-	if command.Err() == nil {
-		return ""
+// sent returns nil for no command.
+func sent(l *redisconn.Link, command *redis.Cmd) *election.Sent {
+	switch {
+	case command == nil:
+		return nil
+	case command.Err() != nil:
+		return &election.Sent{Refusal: l.Explain(command.Err()).Text}
 	}
-	return l.Explain(command.Err()).Text
+	return &election.Sent{}
 }
 
 // askMinReplicas is needed because INFO gives only the replicas there are. Where CONFIG is forbidden, one is assumed.

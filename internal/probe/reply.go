@@ -75,9 +75,23 @@ func parseNode(info election.Info, f fields, minReplicas int64) (election.Info, 
 	info.Syncing = guarded && f.number("connected_slaves") > good
 	info.LinkUp = f["master_link_status"] == "up" && f.number("master_sync_in_progress") == 0
 	info.Position = election.Position{History: f.text("master_replid"), Offset: f.number("master_repl_offset")}
-	info.Inherited = election.Position{History: f.text("master_replid2"), Offset: f.number("second_repl_offset") - 1}
+	info.Inherited = election.Position{}
+	if next := f.number("second_repl_offset"); next > 0 {
+		info.Inherited = election.Position{History: f.text("master_replid2"), Offset: next - 1}
+	}
+	info.Upstream, _ = address.New(f["master_host"], f["master_port"]) // a master has none
 	info.Keys, info.LoadedNothing = f.keys(), f["rdb_last_load_keys_loaded"] == "0" && f["aof_enabled"] == "0"
 	return info, nil
+}
+
+// parseKnocks reads one count from INFO commandstats, which is too long to be worth a map.
+func parseKnocks(commandstats string) int64 {
+	_, rest, _ := strings.Cut(commandstats, "\ncmdstat_client|pause:")
+	line, _, _ := strings.Cut(rest, "\r")
+	_, rest, _ = strings.Cut(line, ",failed_calls=")
+	count, _, _ := strings.Cut(rest, ",")
+	n, _ := strconv.ParseInt(count, 10, 64)
+	return n
 }
 
 // parseAnswer reads SENTINEL MASTER, GET-MASTER-ADDR-BY-NAME and REPLICAS. The
@@ -112,6 +126,9 @@ func parseAnswer(group fields, hostPort []string, replicas []map[string]string) 
 		}
 		if fields(entry).flagged("promoted") {
 			a.Step.Candidate = replica
+		}
+		if !fields(entry).unreachable() && entry["slave-priority"] != "0" && len(a.Promotable) < election.MaxNodes {
+			a.Promotable = append(a.Promotable, replica)
 		}
 		if fields(entry).flagged("s_down") {
 			dead = append(dead, replica)

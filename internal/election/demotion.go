@@ -1,0 +1,65 @@
+package election
+
+import (
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
+
+// killDelay lets slow replies leave a demoted master before its clients are killed.
+const killDelay = 3 * time.Second
+
+// Link tells a probe's links to a node apart. They count from one.
+type Link uint64
+
+// Demotion is the order to make a node a replica of To. The zero Demotion orders nothing.
+type Demotion struct {
+	To address.Address
+	// link is the one that sent the pause. Every later promotion of the node kills
+	// it, so a baton that wakes late cannot demote a later master.
+	link Link
+	// before is when that pause can no longer be counted on.
+	before time.Time
+}
+
+// Due reports whether to send REPLICAOF now, over a link whose node last said info.
+func (d Demotion) Due(link Link, info Info, now time.Time) bool {
+	return d.link == link && info.IsMaster && now.Before(d.before)
+}
+
+// Refusal is Redis's error to a command of a demotion.
+type Refusal struct {
+	Node          address.Address
+	Command, Text string
+	At            time.Time
+}
+
+// expectsDemotion reports whether the present fence is likely to end in one.
+func (v *View) expectsDemotion() bool { return v.Config.Demote && v.Refusal.At.Before(v.Fence.Since) }
+
+// demotion returns the order for the fenced node. It is given only on proof that
+// the node's writes have stopped, and that a master has been promoted with them all.
+func (v *View) demotion() Demotion {
+	p, fenced := v.fencedPause()
+	if !fenced || !v.expectsDemotion() {
+		return Demotion{}
+	}
+	next := v.Node(v.Master.Address)
+	if v.Failover.Stage == Selected {
+		next = v.Node(v.Failover.Candidate)
+	}
+	if !next.claimsMaster(v.Now) || next.RunID == v.Fence.master.RunID || !next.Inherited.includes(p.position) || next.askedAt.Before(v.Fence.Since) {
+		return Demotion{}
+	}
+	return Demotion{To: next.Address, link: p.link, before: p.safeUntil()}
+}
+
+// killOrder returns the link on which to kill a demoted node's clients now, or zero. Sentinel
+// kills them when it demotes a node itself, and those that bypass baton rely on that. It waits
+// until the Sentinels can tell them where to go. The first baton's kill takes the others' links.
+func (v *View) killOrder(n *Node) Link {
+	if n.killOn != n.link || n.IsMaster || v.Now.Sub(n.demotedAt) < killDelay || v.Master.None() || !v.vouchedFor() {
+		return 0
+	}
+	return n.link
+}

@@ -1,0 +1,129 @@
+package election
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
+
+// A master may be served before the Sentinels name it, if the one that they name has
+// become its replica: by a demotion, or by Redis's own FAILOVER.
+
+// killTransit is how long a kill may still be on its way when its Sentinel shows the failover as past that step.
+const killTransit = 40 * time.Millisecond
+
+// predecessor is the master before the present one.
+type predecessor struct {
+	Master
+	history string
+}
+
+// follows reports whether n was master of the history that next continues, and is now its replica.
+func (v *View) follows(n, next *Node) bool {
+	if !n.Answering(v.Now) || n.IsMaster || next.Inherited.History == "" {
+		return false
+	}
+	if n.Position.History != next.Position.History {
+		return n.Position.History == next.Inherited.History && v.SameNode(n.Upstream, next.Address)
+	}
+	// A full resync leaves no trace of the earlier history.
+	return n.Inherited.History == next.Inherited.History || n.RunID == v.last.RunID && v.lastInfo.Position.History == next.Inherited.History
+}
+
+// successor returns the master that has taken the place of the named node, if one has.
+func (v *View) successor(named *Node, current Master) (Master, bool) {
+	if !current.None() && v.superseded(named) {
+		return current, true
+	}
+	for _, n := range v.Claimants() {
+		if v.follows(named, n) {
+			return asMaster(n, 0), true
+		}
+	}
+	return Master{}, false
+}
+
+// superseded reports whether n has given way to the master. That stays so if it dies, as a deleted pod's node does.
+func (v *View) superseded(n *Node) bool {
+	return !n.IsMaster && n.RunID != "" && n.RunID == v.gaveWay || v.follows(n, v.Node(v.Master.Address))
+}
+
+// Lagging returns a Sentinel that still names a node which has given way to the master.
+func (v *View) Lagging() *Sentinel {
+	for _, s := range v.Sentinels {
+		if v.lags(s) {
+			return s
+		}
+	}
+	return nil
+}
+
+func (v *View) lags(s *Sentinel) bool {
+	if s.Master == v.Master.Address || v.Master.None() || !s.Answering(v.Now) || v.Agrees(s) {
+		return false
+	}
+	named := v.Node(s.Master)
+	return named.askedAt.After(s.namedAt) && v.superseded(named)
+}
+
+// vouchedFor reports whether enough Sentinels name the master that the leader's death cannot undo its promotion.
+func (v *View) vouchedFor() bool {
+	voters, agreeing := v.Voters(), 0
+	for _, s := range voters {
+		if v.Agrees(s) {
+			agreeing++
+		}
+	}
+	return agreeing*2 >= len(voters)
+}
+
+// whyNotInStep names a node that the lagging Sentinel might promote, and that would lack the master's writes.
+func (v *View) whyNotInStep(lagging *Sentinel) string {
+	master := v.Node(v.Master.Address)
+	for _, a := range lagging.Promotable {
+		// One that follows the old master loses its link with that, some time before it says so.
+		if n := v.Node(a); n.RunID != master.RunID && (!v.Linked(n) || v.Node(n.Upstream).gone) {
+			return fmt.Sprintf("Sentinel %s has yet to learn of master %s, and might promote %s, which is not in step with it", lagging.Label(), master.Address, a)
+		}
+	}
+	return ""
+}
+
+// killExpected reports whether a Sentinel is about to kill the node's clients, baton's among them. It
+// does so as it promotes a replica. If the node is master already, as after FAILOVER or in
+// Valkey's COORDINATED failover, the kill is still to come, and the probe's link shows when it has.
+func (v *View) killExpected(n *Node) bool {
+	for _, s := range v.Sentinels {
+		f := &s.Failover
+		// After a stall, the failover and its kill may be learned of in either order.
+		if f.Stage == Selected && s.Answering(v.Now) && v.Now.Sub(f.selectedAt) < slowFailover &&
+			v.SameNode(f.Candidate, n.Address) && n.linkedAt.Before(f.began.Add(-askPatience)) {
+			n.killExpectedUntil = v.Now.Add(killTransit)
+		}
+	}
+	return v.Now.Before(n.killExpectedUntil)
+}
+
+// inherited returns the ID of the previous master, on proof that this one has every write that it took.
+func (v *View) inherited() string {
+	master := v.Node(v.Master.Address)
+	if p, fenced := v.fencedPause(); fenced && v.Fence.master.ID != v.Master.ID && master.has(p.position) {
+		return v.Fence.master.ID
+	}
+	// As a replica, it tells where its own history ended, until a full resync has replaced its data.
+	old := v.Node(v.previous.Address)
+	if old.RunID == v.previous.RunID && !old.IsMaster &&
+		slices.ContainsFunc([]Position{old.Position, old.Inherited}, func(end Position) bool { return end.History == v.previous.history && master.has(end) }) {
+		return v.previous.ID
+	}
+	return ""
+}
+
+// Promotable reports whether a Sentinel that answers might promote the node.
+func (v *View) Promotable(n *Node) bool {
+	return slices.ContainsFunc(v.Sentinels, func(s *Sentinel) bool {
+		return s.Answering(v.Now) && !s.Stray && slices.ContainsFunc(s.Promotable, func(a address.Address) bool { return v.SameNode(a, n.Address) })
+	})
+}
