@@ -13,6 +13,7 @@ import (
 	"github.com/baton/baton/internal/app"
 	"github.com/baton/baton/internal/check"
 	"github.com/baton/baton/internal/config"
+	"github.com/baton/baton/internal/failover"
 )
 
 // diagnostic is a command that takes the proxy's settings, and --json.
@@ -26,7 +27,7 @@ func diagnostic(name, summary string, run func(*cobra.Command) error) *cobra.Com
 	return command
 }
 
-func show[T *check.Report | *health.Status](command *cobra.Command, result T, forPeople func(io.Writer)) error {
+func show[T *check.Report | *health.Status | *failover.Report](command *cobra.Command, result T, forPeople func(io.Writer)) error {
 	if asJSON, _ := command.Flags().GetBool("json"); !asJSON {
 		forPeople(os.Stdout)
 		return nil

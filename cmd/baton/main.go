@@ -79,6 +79,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		diagnostic("check", "Check DNS, the Sentinels and the nodes once; exit 0 if healthy, else 1", runCheck),
 		diagnostic("status", "Show the running baton at --health-listen; exit 0 if it is ready, else 1", runStatus),
+		failoverCommand(),
 	)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: noArguments,

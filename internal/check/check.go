@@ -125,7 +125,7 @@ func (r *Report) Print(w io.Writer) {
 		if name, _, _ := strings.Cut(s.Subject, " "); s.Result == OK || !strings.Contains(text, name) {
 			text = s.Subject + ": " + text
 		}
-		fmt.Fprintf(w, "%-4s  %-9s  %s\n", s.Result, s.Kind, printable(text))
+		fmt.Fprintf(w, "%-4s  %-9s  %s\n", s.Result, s.Kind, Printable(text))
 		if s.Remedy != "" {
 			fmt.Fprintf(w, "%17sremedy: %s\n", "", s.Remedy)
 		}

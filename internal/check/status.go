@@ -48,7 +48,7 @@ func PrintStatus(w io.Writer, s *health.Status) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	defer table.Flush()
 	row := func(kind, subject, detail string) {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", kind, printable(subject), printable(detail))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", kind, Printable(subject), Printable(detail))
 	}
 	orError := func(problem, detail string) string {
 		if problem != "" {
@@ -82,8 +82,8 @@ func PrintStatus(w io.Writer, s *health.Status) {
 	}
 }
 
-// printable keeps a peer's text from steering the terminal.
-func printable(text string) string {
+// Printable keeps a peer's text from steering the terminal.
+func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
 			return r

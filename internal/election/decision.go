@@ -113,7 +113,7 @@ func (v *View) decide() {
 		v.hold(Held, why)
 		return
 	}
-	if v.Now.Sub(v.Node(master.Address).knockedAt) < KnockLife {
+	if v.Now.Sub(v.Node(master.Address).knockedAt) < knockLife {
 		v.hold(Finishing, fmt.Sprintf("baton failover is replacing %s", master.Address))
 		return
 	}

@@ -19,8 +19,8 @@ const (
 	// slowFailover replaces it while the leader is alive and its candidate is already master.
 	slowFailover = 10 * time.Second
 
-	// KnockLife is how long clients are held after a knock of baton failover.
-	KnockLife = 400 * time.Millisecond
+	// knockLife is how long clients are held after a knock of baton failover.
+	knockLife = 400 * time.Millisecond
 )
 
 // findLeader returns the Sentinel that has got furthest with a failover of the master, if any is still to be waited for.

@@ -9,8 +9,8 @@ import (
 
 const (
 	calmInterval = time.Second
-	// masterInterval is for the master, whose change of role no event may announce.
-	masterInterval = 250 * time.Millisecond
+	// MasterInterval is for the master, whose change of role no event may announce.
+	MasterInterval = 250 * time.Millisecond
 	// While clients wait, during the first urgentPeriod of an outage, the nodes are polled
 	// each urgentInterval. The Sentinels are polled less, since their events bring the news.
 	urgentInterval         = 25 * time.Millisecond
@@ -96,7 +96,7 @@ func (v *View) orderNode(n *Node, urgent bool) NodeOrder {
 	case urgent || v.Now.Before(fence.Until):
 		interval = urgentInterval
 	case n.Address == v.Master.Address:
-		interval = masterInterval
+		interval = MasterInterval
 	}
 	return NodeOrder{Node: n.Address, Addrs: n.resolved, Pace: n.pace(interval), Fence: fence, Demotion: demotion, KillOn: killOn}
 }

@@ -97,15 +97,6 @@ func askServer(ctx context.Context, l *redisconn.Link) (fields, error) {
 	return server, err
 }
 
-// exchange sends the pipeline, and leaves an error reply to its own command.
-func exchange(ctx context.Context, pipe redis.Pipeliner) error {
-	var reply redis.Error
-	if _, err := pipe.Exec(ctx); !errors.As(err, &reply) {
-		return err
-	}
-	return nil
-}
-
 func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	order, askedAt := p.currentOrder(), time.Now()
 	if !slices.Contains(order.Addrs, l.Addr.Addr()) {
@@ -136,7 +127,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 		// So that it restarts as a replica. As Sentinel does, baton goes on if there is no file to write.
 		rewrite := l.Client.Pipeline()
 		rewrite.ConfigRewrite(ctx)
-		return exchange(ctx, rewrite)
+		return redisconn.Exchange(ctx, rewrite)
 	}
 	return nil
 }
@@ -145,7 +136,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe redis.Pipeliner) error {
 	replication, persistence, keyspace := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence"), pipe.Info(ctx, "keyspace")
 	commands := pipe.Info(ctx, "commandstats")
-	if err := exchange(ctx, pipe); err != nil {
+	if err := redisconn.Exchange(ctx, pipe); err != nil {
 		return err
 	}
 	if err := errors.Join(replication.Err(), persistence.Err(), keyspace.Err()); err != nil {

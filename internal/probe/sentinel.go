@@ -82,7 +82,7 @@ func (p *sentinelProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	if p.listsPeers {
 		_ = pipe.Process(ctx, peers)
 	}
-	if err := cmp.Or(exchange(ctx, pipe), before.Err(), master.Err(), replicas.Err(), after.Err(), info.Err()); err != nil {
+	if err := cmp.Or(redisconn.Exchange(ctx, pipe), before.Err(), master.Err(), replicas.Err(), after.Err(), info.Err()); err != nil {
 		if redis.HasErrorPrefix(err, "No such master") {
 			groups, _ := listGroups(ctx, l) // only to improve the message
 			return fault.New(fault.WrongGroup, fmt.Sprintf("wrong group name: it does not monitor %q; it has %s", group, describeGroups(groups)))

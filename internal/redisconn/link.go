@@ -166,3 +166,14 @@ func (l *Link) Rest(ctx context.Context, cue <-chan struct{}, interval time.Dura
 	}
 	return errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil
 }
+
+// Exchange sends the pipeline, and leaves an error reply to its own command.
+func Exchange(ctx context.Context, pipe redis.Pipeliner) error {
+	commands, _ := pipe.Exec(ctx)
+	for _, command := range commands {
+		if err := command.Err(); err != nil && !errors.As(err, new(redis.Error)) {
+			return err
+		}
+	}
+	return nil
+}

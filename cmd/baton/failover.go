@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/app"
+	"github.com/baton/baton/internal/check"
+	"github.com/baton/baton/internal/config"
+	"github.com/baton/baton/internal/failover"
+)
+
+func failoverCommand() *cobra.Command {
+	command := diagnostic("failover", "Replace the master once the replicas have all its writes; exit 0 if done, else 1", runFailover)
+	command.Flags().String("from", "", "do nothing unless this node, as host[:6379], is the master")
+	return command
+}
+
+func runFailover(command *cobra.Command) error {
+	settings, err := config.Load(command.Flags(), os.Getenv)
+	if err != nil {
+		return err
+	}
+	options := failover.Options{Watch: app.WatcherConfig(settings, zap.NewNop()), Progress: func(failover.Step) {}}
+	// An empty --from, as an unset shell variable gives, must not mean any master.
+	if text, _ := command.Flags().GetString("from"); command.Flags().Changed("from") {
+		from, err := address.Parse(text, 6379)
+		if err != nil {
+			return &config.Error{Source: "--from", Cause: err.Error(), Remedy: "write host, host:6379 or [IPv6]:6379"}
+		}
+		options.From = from.String()
+	}
+	if asJSON, _ := command.Flags().GetBool("json"); !asJSON {
+		options.Progress = func(s failover.Step) { fmt.Printf("%6.3f s  %-8s  %s\n", s.Seconds, s.Name, s.Detail) }
+	}
+	report, err := failover.Run(command.Context(), options)
+	if err != nil {
+		return err
+	}
+	err = show(command, report, func(w io.Writer) {
+		if report.Result != failover.Failed {
+			fmt.Fprintln(w, report.Summary())
+		}
+	})
+	if err == nil && report.Result == failover.Failed {
+		return errors.New(check.Printable(report.Reason))
+	}
+	return err
+}

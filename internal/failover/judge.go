@@ -1,0 +1,83 @@
+package failover
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/baton/baton/internal/diagnose"
+	"github.com/baton/baton/sentinel"
+)
+
+// findNode returns the process that has that name among its own.
+func findNode(s *sentinel.Snapshot, name string) *sentinel.Node {
+	for i, n := range s.Nodes {
+		if n.Name == name || slices.Contains(n.Aliases, name) {
+			return &s.Nodes[i]
+		}
+	}
+	return nil
+}
+
+// chooseLeader returns a Sentinel to ask, or why a failover should not begin.
+func chooseLeader(s *sentinel.Snapshot) (sentinel.Sentinel, error) {
+	var none sentinel.Sentinel
+	if i := slices.IndexFunc(s.Sentinels, func(v sentinel.Sentinel) bool { return v.FailingOver && v.Agrees }); i >= 0 {
+		return none, fmt.Errorf("Sentinel %s is failing the master over already", s.Sentinels[i].Name)
+	}
+	if i := slices.IndexFunc(s.Problems, func(p sentinel.Problem) bool { return p.Kind == diagnose.Agreement && p.Severity == diagnose.Fail }); i >= 0 {
+		return none, fmt.Errorf("%s; %s", s.Problems[i].Cause, s.Problems[i].Remedy)
+	}
+	if s.Master.FenceError != "" {
+		return none, fmt.Errorf("the master refuses CLIENT PAUSE: %s; allow the user that command", s.Master.FenceError)
+	}
+	candidates := 0
+	for _, n := range s.Nodes {
+		switch {
+		case !n.Promotable || n.RunID == s.Master.RunID:
+		case !n.Linked:
+			return none, fmt.Errorf("Sentinel might promote %s, which is not in step with the master; wait for it, or set its replica-priority to 0", n.Name)
+		default:
+			candidates++
+		}
+	}
+	if candidates == 0 {
+		return none, errors.New("there is no replica that Sentinel could promote; see `baton check`")
+	}
+	// A given one is preferred, since the proxies are surest to hear that.
+	for _, learned := range []bool{false, true} {
+		for _, v := range s.Sentinels {
+			if v.Learned == learned && v.Agrees && v.Subscribed && !v.Tilt && !v.MasterDown {
+				return v, nil
+			}
+		}
+	}
+	return none, errors.New("no Sentinel that names the master could lead a failover; see `baton check`")
+}
+
+// whoIsBehind describes the replicas that Sentinel might choose and that lack writes of a master paused at pausedAt.
+func whoIsBehind(s *sentinel.Snapshot, pausedAt time.Time) string {
+	if !s.Master.CheckedAt.After(pausedAt) {
+		return "the master has not answered"
+	}
+	var behind []string
+	for _, n := range s.Nodes {
+		switch {
+		case !n.Promotable || n.RunID == s.Master.RunID:
+		case !n.Linked || !n.CheckedAt.After(pausedAt):
+			behind = append(behind, n.Name+" does not answer, or has lost its link")
+		case n.LagBytes > 0:
+			behind = append(behind, fmt.Sprintf("%s is %d bytes behind", n.Name, n.LagBytes))
+		}
+	}
+	return strings.Join(behind, ", and ")
+}
+
+// settled reports whether no Sentinel that answers has a part of the failover left, or is yet to learn of it.
+func settled(s *sentinel.Snapshot, from *sentinel.Node) bool {
+	return !slices.ContainsFunc(s.Sentinels, func(v sentinel.Sentinel) bool {
+		return v.Up && (v.Master == from.Name || slices.Contains(from.Aliases, v.Master))
+	})
+}
