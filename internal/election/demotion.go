@@ -51,6 +51,9 @@ func (v *View) demotion() Demotion {
 	if !next.claimsMaster(v.Now) || next.RunID == v.Fence.master.RunID || !next.Inherited.includes(p.position) || next.askedAt.Before(v.Fence.Since) {
 		return Demotion{}
 	}
+	if v.killExpected(next) {
+		return Demotion{} // the old master has handed over by itself
+	}
 	return Demotion{To: next.Address, link: p.link, before: p.safeUntil()}
 }
 

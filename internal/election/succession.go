@@ -97,9 +97,8 @@ func (v *View) whyNotInStep(lagging *Sentinel) string {
 func (v *View) killExpected(n *Node) bool {
 	for _, s := range v.Sentinels {
 		f := &s.Failover
-		// After a stall, the failover and its kill may be learned of in either order.
 		if f.Stage == Selected && s.Answering(v.Now) && v.Now.Sub(f.selectedAt) < slowFailover &&
-			v.SameNode(f.Candidate, n.Address) && n.linkedAt.Before(f.began.Add(-askPatience)) {
+			v.SameNode(f.Candidate, n.Address) && n.linkedAt.Before(f.began) {
 			n.killExpectedUntil = v.Now.Add(killTransit)
 		}
 	}

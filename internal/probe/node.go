@@ -17,6 +17,9 @@ import (
 	"github.com/baton/baton/internal/redisconn"
 )
 
+// rewriteDelay keeps the fsync of CONFIG REWRITE out of the resync, for which clients are waiting.
+const rewriteDelay = 100 * time.Millisecond
+
 // nodeProbe polls one node, and carries out its fence and its demotion.
 type nodeProbe struct {
 	*poller
@@ -26,7 +29,8 @@ type nodeProbe struct {
 	// These belong to the polling goroutine.
 	link, killedOn election.Link
 	info           election.Info
-	minReplicas    int64 // zero until asked over this link
+	minReplicas    int64     // zero until asked over this link
+	rewriteAt      time.Time // zero unless a CONFIG REWRITE is owed
 	lastGood       netip.Addr
 
 	mu    sync.Mutex
@@ -115,6 +119,11 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 		kill, p.killedOn = pipe.Do(ctx, "client", "kill", "type", "normal"), p.link
 		pipe.Do(ctx, "client", "kill", "type", "pubsub")
 	}
+	if !p.rewriteAt.IsZero() && askedAt.After(p.rewriteAt) {
+		// So that it restarts as a replica. As Sentinel does, baton goes on if there is no file to write.
+		pipe.ConfigRewrite(ctx)
+		p.rewriteAt = time.Time{}
+	}
 	if err := p.askInfo(ctx, l, pipe); err != nil {
 		return err
 	}
@@ -124,10 +133,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	}
 	p.set.post(ctx, answer)
 	if demotion != nil && demotion.Err() == nil {
-		// So that it restarts as a replica. As Sentinel does, baton goes on if there is no file to write.
-		rewrite := l.Client.Pipeline()
-		rewrite.ConfigRewrite(ctx)
-		return redisconn.Exchange(ctx, rewrite)
+		p.rewriteAt = askedAt.Add(rewriteDelay)
 	}
 	return nil
 }
