@@ -74,8 +74,10 @@ func exportNode(v *election.View, names []*election.Node) Node {
 	case n.IsMaster:
 		node.Role, node.Writable = RoleMaster, n.Writable
 	default:
-		node.Role, node.ID = RoleReplica, n.ReplicaID()
+		// Sentinel kills a replica's clients when it gives it a new master, and they should be moved.
+		node.Role, node.ID = RoleReplica, node.ID+"/"+n.Position.History
 		node.Linked, node.LagBytes, node.Promotable = v.Linked(n), v.Lag(n), v.Promotable(n)
+		node.AwaitsKill = v.AwaitsKill(n)
 	}
 	return node
 }

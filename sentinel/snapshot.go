@@ -134,6 +134,8 @@ type Node struct {
 	Linked bool
 	// Promotable says that a Sentinel might choose this replica in a failover.
 	Promotable bool
+	// AwaitsKill says that a replica's clients are about to be killed, as the last step of a failover.
+	AwaitsKill bool
 	// LagBytes is the bytes that a linked replica is behind, between two queries that are not simultaneous.
 	LagBytes int64
 	// FenceError is its error to the latest CLIENT PAUSE.

@@ -214,8 +214,9 @@ func TestMonitoringThroughAFailover(t *testing.T) {
 	target := testbed.FreeAddr(t)
 	prometheus := startPrometheus(t, target)
 	cluster, dns := testbed.StartCluster(t, testbed.ClusterOptions{DownAfter: time.Minute}), testbed.StartDNS(t)
-	native := ready(startWith(t, "--sentinel", nameSentinels(cluster, dns), "--dns-server", dns.Addr(), "--metrics-listen", target))
-	fromFile := ready(startWith(t, "-f", smallHAProxyConfig(t, cluster)))
+	// Without demotion there are two masters for long enough for that alert to be seen.
+	native := ready(startWith(t, "--sentinel", nameSentinels(cluster, dns), "--dns-server", dns.Addr(), "--metrics-listen", target, "--demote=false"))
+	fromFile := ready(startWith(t, "-f", smallHAProxyConfig(t, cluster), "--demote=false"))
 	client(t, native)
 	prometheus.waitData(t, "baton_connections == 1 and ignoring (port) baton_failovers_total == 0")
 	cluster.Failover()

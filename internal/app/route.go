@@ -1,6 +1,7 @@
 package app
 
 import (
+	"slices"
 	"time"
 
 	"github.com/baton/baton/proxy"
@@ -19,12 +20,13 @@ type replicaRouter struct{ waitingSince time.Time }
 func (r *replicaRouter) route(s *sentinel.Snapshot, now time.Time) proxy.Route {
 	replicas := proxy.Route{Gate: proxy.Open}
 	for _, n := range s.Nodes {
-		if n.Linked {
+		if n.Linked && !n.AwaitsKill {
 			replicas.Targets = append(replicas.Targets, route.Target(&n))
 		}
 	}
 	switch {
-	case len(replicas.Targets) > 0 || s.State == sentinel.Starting || s.State == sentinel.Holding:
+	case len(replicas.Targets) > 0 || s.State == sentinel.Starting || s.State == sentinel.Holding ||
+		slices.ContainsFunc(s.Nodes, func(n sentinel.Node) bool { return n.AwaitsKill }):
 		r.waitingSince = now
 	case s.State == sentinel.Down:
 		replicas.Refusal = "no replica is linked to a master: " + s.Reason

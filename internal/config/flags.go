@@ -26,7 +26,6 @@ type flagSpec struct{ name, kind, fallback, usage string }
 func flagSpecs() []flagSpec {
 	return slices.Concat([]flagSpec{
 		{"sentinel", kindList, "", "Sentinels as host[:26379], comma-separated or repeated; a name with many addresses is many Sentinels"},
-		{"discover", kindSwitch, "true", "learn the other Sentinels from those that are given"},
 		{"master-name", kindName, "", "the Sentinel group to follow (default: the only one)"},
 		{"listen", kindAddress, ":6379", "where clients reach the master"},
 		{"replica-listen", kindAddress, "", "where clients reach the replicas (default: off)"},
@@ -40,6 +39,7 @@ func flagSpecs() []flagSpec {
 		{"hold-timeout", kindDuration, "30s", "how long clients wait for a master before they get -MASTERDOWN"},
 		{"fence", kindSwitch, "true", "pause writes on the old master during a failover"},
 		{"demote", kindSwitch, "true", "make the fenced master a replica of the new one, without waiting for Sentinel"},
+		{"discover", kindSwitch, "true", "learn the other Sentinels from those that are given"},
 		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},
 		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is pinned (as subscribers are) or is owed a reply"},
 		{"drain-timeout", kindDuration, "25s", "how long SIGTERM or SIGUSR1 waits for connections to come to rest"},

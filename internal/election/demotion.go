@@ -66,3 +66,10 @@ func (v *View) killOrder(n *Node) Link {
 	}
 	return n.link
 }
+
+// AwaitsKill reports whether a replica's clients are soon to be killed. After a demotion the replicas are in step before
+// Sentinel has repointed them, or baton has killed the old master's clients. The probe's link goes with the others.
+func (v *View) AwaitsKill(n *Node) bool {
+	return v.gaveWay != "" && v.Fence.master.ID == v.previous.ID && !n.IsMaster &&
+		n.linkedAt.Before(v.chosenAt) && v.Now.Sub(v.chosenAt) < killDelay+time.Second
+}

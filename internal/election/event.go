@@ -132,9 +132,6 @@ func (e NodeAnswered) apply(v *View) {
 func (v *View) compare(n *Node, e NodeAnswered) {
 	if e.Link != n.link {
 		n.link, n.linkedAt, n.killExpectedUntil = e.Link, v.Now, time.Time{}
-		if !v.previous.None() && v.Now.Sub(v.chosenAt) < slowFailover {
-			n.kills++
-		}
 	}
 	if e.Info.RunID != n.RunID || !n.IsMaster {
 		return

@@ -84,9 +84,10 @@ func (v *View) unannouncedCandidate() *Node {
 	at := slices.IndexFunc(v.Nodes, func(n *Node) bool {
 		return n.IsMaster && n.RunID != v.Master.RunID && v.Now.Sub(n.promotedAt) < quietFailover && n.Inherited.History == history
 	})
-	if at < 0 || v.hearsAll() {
+	if at < 0 || v.hearsAll() && v.Nodes[at].heldFor != v.Nodes[at].term {
 		return nil
 	}
+	v.Nodes[at].heldFor = v.Nodes[at].term
 	return v.Nodes[at]
 }
 

@@ -31,6 +31,9 @@ const (
 	stalled freshness = iota
 	// asking has caught up, and waits for answers: what was sent to a paused machine may never arrive.
 	asking
+	// interrupted is stalled, briefly, while asking. What was asked still counts, or
+	// a baton under a CPU limit, with one distant peer, would never get a lease.
+	interrupted
 	fresh
 )
 
@@ -59,8 +62,11 @@ func (e Tick) apply(v *View) {
 		return
 	}
 	v.Lease.caughtUpAt = v.Now
-	if v.Lease.freshness == stalled {
+	switch v.Lease.freshness {
+	case stalled:
 		v.askAgain()
+	case interrupted:
+		v.Lease.freshness = asking
 	}
 }
 
@@ -71,11 +77,14 @@ func (v *View) advance(now time.Time) {
 		l.wokeAt = now
 	}
 	v.Now = now
-	if now.Sub(l.caughtUpAt) > leaseLength {
-		if l.freshness == fresh {
-			l.Stalls++
-		}
+	switch behind := now.Sub(l.caughtUpAt); {
+	case behind <= leaseLength:
+	case l.freshness == fresh:
+		l.freshness, l.Stalls = stalled, l.Stalls+1
+	case behind >= askPatience:
 		l.freshness = stalled
+	case l.freshness == asking:
+		l.freshness = interrupted
 	}
 }
 

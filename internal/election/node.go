@@ -1,7 +1,6 @@
 package election
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -55,11 +54,11 @@ type Node struct {
 	// term counts this process's promotions, and promotedAt is when the latest was seen.
 	term       int
 	promotedAt time.Time
+	// heldFor is the term for whose unannounced promotion clients were held. That hold runs its length.
+	heldFor int
 	// link is the probe's, since linkedAt.
-	link     Link
-	linkedAt time.Time
-	// kills counts the links that were lost around a failover, which is when all clients are killed.
-	kills             int
+	link              Link
+	linkedAt          time.Time
 	killExpectedUntil time.Time
 	// killOn is the link that paused the node and then found it a replica, at demotedAt, until a kill is sent.
 	killOn    Link
@@ -85,7 +84,7 @@ func (n *Node) update(info Info, addr netip.AddrPort, now time.Time) {
 	promoted := info.IsMaster && (!n.IsMaster || info.Position.History != n.Position.History && info.Inherited.History != "")
 	switch {
 	case info.RunID != n.RunID:
-		n.term, n.promotedAt = 0, time.Time{}
+		n.term, n.heldFor, n.promotedAt = 0, 0, time.Time{}
 	case promoted:
 		n.term, n.promotedAt = n.term+1, now
 	case addr == n.Addr:
@@ -101,11 +100,6 @@ func (n *Node) update(info Info, addr netip.AddrPort, now time.Time) {
 
 // ID stands for this process at this address, up to its next promotion. It is empty until the node has answered.
 func (n *Node) ID() string { return n.id }
-
-// ReplicaID also changes when a replica gets another master, or its clients are killed for that. They should be moved.
-func (n *Node) ReplicaID() string {
-	return fmt.Sprint(n.id, "/", n.Position.History, "/", n.Upstream, "/", n.kills)
-}
 
 // RefusesPause reports whether the current answer came with a refusal of CLIENT PAUSE.
 func (n *Node) RefusesPause(now time.Time) bool {
