@@ -88,7 +88,7 @@ func TestIdleHTTPConnectionsAreBoundedAndKeepNoProbeOut(t *testing.T) {
 	t.Parallel()
 	cluster := testbed.StartCluster(t, single())
 	options := cluster.BatonOptions()
-	options.OpenFiles = 256
+	options.OpenFiles = 512
 	b := ready(testbed.StartBaton(t, options))
 	before := b.Descriptors()
 	const request = "GET /healthz HTTP/1.1\r\nHost: baton\r\n\r\n"

@@ -7,6 +7,8 @@ const (
 	// The least is enough for three Sentinels and three nodes, by name, with three silent DNS
 	// servers; the most is enough for 64 of each.
 	leastOwnDescriptors, mostOwnDescriptors = 128, 1152
+	// Under lowLimit, half of the least is kept, and the HTTP ports get half as much, so that clients still have room.
+	lowLimit = 512
 	// maxVisitors is the connections of one HTTP port: every scrape that may run, and as many again.
 	maxVisitors = 2 * maxScrapes
 	// maxPipes of 1 MiB are half of what the kernel allows one user by default.
@@ -20,7 +22,10 @@ type budget struct{ connections, pipes, visitors int }
 
 func shareDescriptors(limit uint64, wanted, perConnection int) budget {
 	pipes := min(limit/32, maxPipes)
-	own := min(max(limit/8, leastOwnDescriptors), mostOwnDescriptors, limit/2)
+	own := min(max(limit/8, leastOwnDescriptors), mostOwnDescriptors)
+	if limit < lowLimit {
+		own = min(leastOwnDescriptors/2, limit/2)
+	}
 	spare := limit - own - 2*pipes
 	return budget{
 		connections: int(max(min(spare/uint64(perConnection), uint64(wanted)), 1)),
