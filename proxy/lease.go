@@ -12,7 +12,7 @@ func (l *loop) fresh() bool { return l.route.Fresh == nil || l.route.Gate == Sea
 // that is a stall and no hold, so a half-close keeps its meaning. It reports whether to go on.
 func (l *loop) catchUp() bool {
 	for {
-		if l.nudged.Load() && !l.attend() {
+		if (l.nudged.Load() || l.route != l.proxy.route.Load()) && !l.attend() {
 			return false
 		}
 		if l.fresh() {

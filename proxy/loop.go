@@ -38,11 +38,11 @@ type loop struct {
 	listeners []*socket // on the first loop only
 	conns     []*conn
 	sweptAt   time.Time
-	// awaitsCheck says that some connection waits for a check of its server.
-	awaitsCheck bool
 
-	counters counters
-	load     atomic.Int64
+	// awaitsCheck says that some connection waits for a check of its server.
+	awaitsCheck atomic.Bool
+	counters    counters
+	load        atomic.Int64
 	// settled is the latest generation of the route whose moves are all done.
 	settled atomic.Uint64
 	// tick is the latest of the proxy's ticks that the loop has seen.
@@ -116,7 +116,7 @@ func (l *loop) attend() bool {
 	l.given.Route, l.given.Draining, l.given.Now = route.sessions, drain, now
 	// Half an interval, so that a tick that comes a little early is not missed.
 	due := now.Sub(l.sweptAt) >= sweepInterval/2
-	if changed || due || checked && l.awaitsCheck {
+	if changed || due || checked && l.awaitsCheck.Load() {
 		l.sweep()
 	}
 
@@ -132,7 +132,7 @@ func (l *loop) attend() bool {
 
 func (l *loop) sweep() {
 	var pinned, held int64
-	l.awaitsCheck = false
+	awaitsCheck := false
 	// Backwards, because closing a connection puts the last one in its place.
 	for i := len(l.conns) - 1; i >= 0; i-- {
 		c := l.conns[i]
@@ -144,7 +144,7 @@ func (l *loop) sweep() {
 			continue
 		}
 		c.Trim()
-		l.awaitsCheck = l.awaitsCheck || c.AwaitsCheck()
+		awaitsCheck = awaitsCheck || c.AwaitsCheck()
 		if c.Pinned() {
 			pinned++
 		}
@@ -152,6 +152,7 @@ func (l *loop) sweep() {
 			held++
 		}
 	}
+	l.awaitsCheck.Store(awaitsCheck)
 	l.counters.pinned.Store(pinned)
 	l.counters.held.Store(held)
 	l.pool.Trim()
@@ -163,7 +164,7 @@ func (l *loop) sweep() {
 
 // recheck asks for the servers to be checked now, because one of them did something unexpected.
 func (l *loop) recheck() {
-	l.awaitsCheck = true
+	l.awaitsCheck.Store(true)
 	l.config.Recheck()
 }
 

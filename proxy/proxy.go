@@ -197,7 +197,13 @@ func (p *Proxy) SetRoute(route Route) {
 		next.generation++
 	}
 	p.route.Store(next)
-	p.nudge()
+	// A route that changes nothing can wait for a loop's next event. Waking one is dear when
+	// all is quiet: Go's monitor then polls until it has taken the loop's processor back.
+	for _, l := range p.loops {
+		if next.generation != last.generation || l.awaitsCheck.Load() {
+			l.nudge()
+		}
+	}
 }
 
 // Drain stops accepting, and closes connections as they come to rest. Run returns when none is left.
