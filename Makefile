@@ -41,7 +41,7 @@ test-deploy:
 # The handover tests with twenty failovers each, in place of one. It takes about an hour.
 handover:
 	@scripts/install-tool redis7 redis8 valkey9
-	FAILOVERS=20 go test -count=1 -timeout 2h -v -run 'PlannedFailoverLosesNothing|HearsLate' ./test
+	FAILOVERS=20 go test -count=1 -timeout 2h -v -run 'PlannedFailoverLosesNothing|HearsLate|GivenOne|ReplicasThatAreBehind' ./test
 
 lint:
 	@scripts/install-tool golangci-lint

@@ -52,7 +52,7 @@ func exportSentinels(v *election.View) []Sentinel {
 			Contact: exportContact(&s.Contact, diagnose.SentinelRemedy(s.Fault), v.Now), Name: s.Name.String(), Addr: s.Addr, RunID: s.RunID, Subscribed: s.Subscribed,
 			Master: s.Master.String(), Epoch: s.Epoch, MasterDown: s.MasterDown, Quorum: s.Quorum, Peers: s.Peers, QuorumError: s.QuorumError,
 			Agrees: v.Agrees(s), FailingOver: s.Answering(v.Now) && s.Failover.Stage != election.Idle, Unused: v.Unused(s), Learned: s.Learned,
-			DownAfter: s.DownAfter, Tilt: s.Tilt,
+			DownAfter: s.DownAfter, Tilt: s.Tilt, InProgress: s.Answering(v.Now) && s.InProgress,
 		})
 	}
 	slices.SortFunc(all, func(a, b Sentinel) int { return cmp.Or(cmp.Compare(a.Name, b.Name), a.Addr.Compare(b.Addr)) })

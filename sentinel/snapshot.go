@@ -94,6 +94,8 @@ type Sentinel struct {
 	MasterDown, FailingOver bool
 	// Quorum is the votes that it needs to call the master down, and Peers the other Sentinels that it knows.
 	Quorum, Peers int
+	// InProgress is FailingOver, and also the steps after the promotion.
+	InProgress bool
 	// DownAfter is how long the master may be silent before it calls it down.
 	DownAfter time.Duration
 	// Tilt says that it has stopped acting for a while, after a stall or a jump of its clock.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"testing"
@@ -37,6 +38,18 @@ func plainBaton(t *testing.T, cluster *testbed.Cluster, args ...string) *testbed
 
 // handOver makes planned failovers under writers, and adds up what they saw.
 func handOver(t *testing.T, cluster *testbed.Cluster, writers []testbed.Writer, mode ...string) testbed.Outcome {
+	return handOverBy(t, cluster, writers, func() { cluster.StartFailover(mode...) })
+}
+
+// fullResyncs returns the reason that a master logged for each.
+func fullResyncs(cluster *testbed.Cluster) (reasons []string) {
+	for _, node := range cluster.Nodes {
+		reasons = append(reasons, regexp.MustCompile(`(?m)\S+ . (Partial resynchronization not accepted|Unable to partial resync).*$`).FindAllString(node.Log(), -1)...)
+	}
+	return reasons
+}
+
+func handOverBy(t *testing.T, cluster *testbed.Cluster, writers []testbed.Writer, start func()) testbed.Outcome {
 	var total testbed.Outcome
 	var pauses []time.Duration
 	random := rand.New(rand.NewPCG(3, 0))
@@ -47,7 +60,7 @@ func handOver(t *testing.T, cluster *testbed.Cluster, writers []testbed.Writer, 
 			time.Sleep(time.Duration(random.Int64N(int64(10 * time.Second))))
 		}
 		old, running := cluster.Master(), testbed.StartWriters(t, writers...)
-		cluster.StartFailover(mode...)
+		start()
 		master := cluster.WaitNewMaster(old)
 		running.WaitProgress(5)
 		seen := running.Stop(master)
@@ -60,8 +73,8 @@ func handOver(t *testing.T, cluster *testbed.Cluster, writers []testbed.Writer, 
 	}
 	slices.Sort(pauses)
 	total.Pause = pauses[len(pauses)/2]
-	t.Logf("%d failovers: %d acknowledged, %d lost, %d doubled, %d errors, %d closed; median pause %v, longest %v",
-		len(pauses), total.Acknowledged, total.Lost, total.Doubled, total.Errors, total.Reconnects, total.Pause, slices.Max(pauses))
+	t.Logf("%d failovers: %d acknowledged, %d lost, %d doubled, %d errors, %d closed; median pause %v, nine in ten within %v, longest %v; full resyncs: %q",
+		len(pauses), total.Acknowledged, total.Lost, total.Doubled, total.Errors, total.Reconnects, total.Pause, pauses[(len(pauses)*9+9)/10-1], slices.Max(pauses), fullResyncs(cluster))
 	return total
 }
 
@@ -91,14 +104,29 @@ func TestPlannedFailoverLosesNothing(t *testing.T) {
 		for _, count := range []int{1, 3} {
 			t.Run(fmt.Sprint(c.flavor, c.mode, " with ", count), func(t *testing.T) {
 				cluster := testbed.StartCluster(t, argoCD(c.flavor))
-				var proxies []*testbed.Baton
-				for range count {
-					proxies = append(proxies, plainBaton(t, cluster))
-				}
-				expectFlawless(t, handOver(t, cluster, mixedWriters(proxies...), c.mode...))
+				expectFlawless(t, handOver(t, cluster, mixedWriters(plainBatons(t, cluster, count)...), c.mode...))
 			})
 		}
 	}
+}
+
+func TestPlannedFailoverLosesNothingWithOneReplicaAway(t *testing.T) {
+	for _, flavor := range []testbed.Flavor{testbed.Redis7, testbed.Redis8, testbed.Valkey9} {
+		for _, count := range []int{1, 3} {
+			t.Run(fmt.Sprint(flavor, " with ", count), func(t *testing.T) {
+				cluster := testbed.StartCluster(t, argoCD(flavor))
+				cluster.Nodes[2].Kill()
+				expectFlawless(t, handOver(t, cluster, mixedWriters(plainBatons(t, cluster, count)...)))
+			})
+		}
+	}
+}
+
+func plainBatons(t *testing.T, cluster *testbed.Cluster, count int) (proxies []*testbed.Baton) {
+	for range count {
+		proxies = append(proxies, plainBaton(t, cluster))
+	}
+	return proxies
 }
 
 // startBehindRelays starts a baton whose links to the Sentinels can be disturbed.

@@ -61,7 +61,11 @@ func TestABatonThatSleepsThroughAFailoverSendsNothingToTheOldMaster(t *testing.T
 func TestAWriteThatRunsWhenAStalledBatonsFenceEndsIsNeverAcknowledged(t *testing.T) {
 	withAndWithoutMinReplicas(t, func(t *testing.T, options testbed.ClusterOptions) {
 		cluster := testbed.StartCluster(t, options)
-		b, old := plainBaton(t, cluster), cluster.Nodes[0]
+		// A demotion would end the fence before the stall began.
+		settings := cluster.BatonOptions()
+		settings.Plain, settings.Env = true, append(settings.Env, "BATON_DEMOTE=false")
+		b, old := ready(testbed.StartBaton(t, settings)), cluster.Nodes[0]
+		waitMetric(t, b, 3, "baton_sentinel_subscribed")
 		c, direct := client(t, b, "AUTH "+password), old.Dial()
 		check(t, c.SendRaw("XREAD BLOCK 450 STREAMS s $\r\nSET k v\r\n"))
 		waitBlocked(t, old, 1)

@@ -153,7 +153,8 @@ func (v *View) adopt(master Master) {
 
 // emptied reports whether a new master has begun afresh where the last one had keys.
 func emptied(last, next Info) bool {
-	return last.Keys > 0 && next.RunID != last.RunID && next.Inherited.History != last.Position.History && (next.Keys == 0 || next.LoadedNothing)
+	return last.Keys > 0 && next.RunID != last.RunID && next.Inherited.History != last.Position.History &&
+		(next.Keys == 0 || next.LoadedNothing && next.Inherited.History == "")
 }
 
 func (v *View) serve() {
@@ -180,8 +181,7 @@ func (v *View) hold(gate Gate, reason string) {
 func (v *View) unready() string {
 	node, waited, isNew := v.Node(v.Master.Address), v.Now.Sub(v.chosenAt), v.servedAt.IsZero()
 	// Just after a demotion the old master may be its only replica, and may stop at any moment.
-	settling := isNew || v.gaveWay != "" && waited < readsAfter
-	if settling && !node.Writable && (waited < readsAfter || node.Syncing && waited < SyncWait) {
+	if (isNew || v.gaveWay != "") && !node.Writable && (waited < readsAfter || node.Syncing && waited < SyncWait) {
 		return fmt.Sprintf("master %s has too few replicas to take writes", v.Master.Address)
 	}
 	lagging := v.Lagging()

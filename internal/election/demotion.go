@@ -12,19 +12,21 @@ const killDelay = 3 * time.Second
 // Link tells a probe's links to a node apart. They count from one.
 type Link uint64
 
-// Demotion is the order to make a node a replica of To. The zero Demotion orders nothing.
+// Demotion is the order to make a node a replica of To: the old master, and after it its replicas. The zero Demotion orders nothing.
 type Demotion struct {
 	To address.Address
-	// link is the one that sent the pause. Every later promotion of the node kills
-	// it, so a baton that wakes late cannot demote a later master.
+	// link is from before the promotion of To, and to the old master is the one that sent the pause.
+	// Every later promotion of the node kills it, so a baton that wakes late cannot demote a later master.
 	link Link
-	// before is when that pause can no longer be counted on.
+	// from is the master that the node has, or zero for the old master itself.
+	from address.Address
+	// before is when the grounds for the order can no longer be counted on.
 	before time.Time
 }
 
 // Due reports whether to send REPLICAOF now, over a link whose node last said info.
 func (d Demotion) Due(link Link, info Info, now time.Time) bool {
-	return d.link == link && info.IsMaster && now.Before(d.before)
+	return d.link == link && info.Upstream == d.from && info.IsMaster == (d.from == address.Address{}) && now.Before(d.before)
 }
 
 // Refusal is Redis's error to a command of a demotion.
@@ -55,6 +57,23 @@ func (v *View) demotion() Demotion {
 		return Demotion{} // the old master has handed over by itself
 	}
 	return Demotion{To: next.Address, link: p.link, before: p.safeUntil()}
+}
+
+// repointing returns the order for a replica of the node that has just been demoted. Sentinel would give the
+// same a second later. Until then the replica would get the master's writes only through a node that is
+// paused, and that may be about to stop: a deleted pod's Redis waits for nothing but its demotion.
+func (v *View) repointing(n *Node) Demotion {
+	if v.gaveWay == "" || v.Master.None() || v.Failover.Stage != Idle || !v.expectsDemotion() || v.Fence.master.ID != v.previous.ID {
+		return Demotion{}
+	}
+	old, master := v.Node(v.Fence.Node), v.Node(v.Master.Address)
+	// One that has writes which the master lacks is left to Sentinel, which paces full resyncs.
+	inStep := master.has(n.Position) || n.Position.History == master.Position.History
+	if v.Now.Sub(old.demotedAt) > demotionWindow || n.IsMaster || n.RunID == old.RunID || !inStep ||
+		!n.linkedAt.Before(v.Fence.Since) || v.SameNode(n.Upstream, master.Address) || !v.Promotable(n) {
+		return Demotion{}
+	}
+	return Demotion{To: master.Address, link: n.link, from: n.Upstream, before: v.Lease.Until}
 }
 
 // killOrder returns the link on which to kill a demoted node's clients now, or zero. Sentinel

@@ -28,6 +28,8 @@ type Info struct {
 	Writable, Syncing bool
 	// LinkUp says that a replica is receiving its master's writes.
 	LinkUp bool
+	// HandingOver says that a master is carrying out Redis's own FAILOVER, of whose end there will be no notice.
+	HandingOver bool
 	// Upstream is a replica's master, as it was told it.
 	Upstream address.Address
 	// Knocks counts the calls of CLIENT PAUSE that a master permitted and could not parse. That is

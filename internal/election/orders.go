@@ -81,8 +81,12 @@ func (c *Core) order() {
 func (v *View) orderNode(n *Node, urgent bool) NodeOrder {
 	var fence Fence
 	var demotion Demotion
-	if n.Address == v.Fence.Node && !v.Waking() {
+	switch {
+	case v.Waking():
+	case n.Address == v.Fence.Node:
 		fence, demotion = v.Fence, v.demotion()
+	default:
+		demotion = v.repointing(n)
 	}
 	killOn := v.killOrder(n)
 	if !fence.Since.Equal(n.fence.Since) || demotion.To != n.demotion.To || killOn != 0 && n.askedAt.Before(n.demotedAt.Add(killDelay)) {
@@ -93,7 +97,7 @@ func (v *View) orderNode(n *Node, urgent bool) NodeOrder {
 	switch {
 	case urgent && v.Now.Before(v.Fence.shortUntil) && v.Now.Sub(v.promotedAt()) < demotionWindow:
 		interval = demotionInterval
-	case urgent || v.Now.Before(fence.Until):
+	case urgent || n.HandingOver || v.Now.Before(fence.Until):
 		interval = urgentInterval
 	case n.Address == v.Master.Address:
 		interval = MasterInterval

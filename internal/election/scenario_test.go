@@ -274,6 +274,9 @@ func (w *world) tell(p *peer, verb string, words []string) {
 			RunID: option(words, "run", p.name), IsMaster: words[0] == "master", Loading: slices.Contains(words, "loading"), LinkUp: words[0] == "replica",
 			Writable: !slices.Contains(words, "unwritable"), Syncing: slices.Contains(words, "syncing"), Position: election.Position{History: "history", Offset: offset},
 		}
+		if !p.info.IsMaster {
+			p.info.Upstream = at("A")
+		}
 		p.fault, p.silent = fault.Fault{}, false
 	case "is-promoted":
 		p.info.IsMaster, p.info.Inherited, p.info.Position.History = true, p.info.Position, "history of "+p.name

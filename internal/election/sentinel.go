@@ -29,6 +29,8 @@ type Answer struct {
 	// ID is what its peers know it by. It is empty, as is PeerList, unless Sentinels are to be discovered and it lets them be.
 	ID, RunID string
 	PeerList  []Peer
+	// InProgress says that it leads a failover, at any step. The last, repointing the replicas, can take as long as down-after.
+	InProgress bool
 	// Tilt says that it has stopped acting, because its clock jumped or it was stalled.
 	Tilt   bool
 	Master address.Address

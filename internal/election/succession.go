@@ -83,8 +83,10 @@ func (v *View) vouchedFor() bool {
 func (v *View) whyNotInStep(lagging *Sentinel) string {
 	master := v.Node(v.Master.Address)
 	for _, a := range lagging.Promotable {
-		// One that follows the old master loses its link with that, some time before it says so.
-		if n := v.Node(a); n.RunID != master.RunID && (!v.Linked(n) || v.Node(n.Upstream).gone) {
+		n := v.Node(a)
+		// One that follows the old master gets nothing while that may be paused, and loses its link some time before it says so.
+		cutOff := !v.SameNode(n.Upstream, master.Address) && (v.Now.Sub(v.chosenAt) < pauseLength || v.Node(n.Upstream).gone)
+		if n.RunID != master.RunID && (!v.Linked(n) || cutOff) {
 			return fmt.Sprintf("Sentinel %s has yet to learn of master %s, and might promote %s, which is not in step with it", lagging.Label(), master.Address, a)
 		}
 	}

@@ -100,7 +100,7 @@ func (r *run) await(ctx context.Context, limit time.Duration, done func(*sentine
 func (r *run) failOver(ctx context.Context) error {
 	// At the limit, what is known by then is judged.
 	s, _ := r.await(ctx, lookLimit, func(s *sentinel.Snapshot) bool {
-		return s.AllTried && s.State == sentinel.Serving && !slices.ContainsFunc(s.Sentinels, func(v sentinel.Sentinel) bool { return v.Up && !v.Subscribed })
+		return s.AllTried && s.State == sentinel.Serving && !slices.ContainsFunc(s.Sentinels, func(v sentinel.Sentinel) bool { return v.Up && !v.Subscribed || busy(v) })
 	})
 	if s.State != sentinel.Serving {
 		return fmt.Errorf("no master is being served: %s", s.Reason)
@@ -139,7 +139,7 @@ func (r *run) failOver(ctx context.Context) error {
 		return fmt.Errorf("%w; nothing was changed", err)
 	}
 	if err := toLeader.Client.Do(ctx, "sentinel", "failover", s.Group).Err(); err != nil {
-		return fmt.Errorf("Sentinel %s did not accept the failover: %w", leader.Name, toLeader.Explain(err))
+		return fmt.Errorf("the failover was not accepted by Sentinel %s: %w", leader.Name, toLeader.Explain(err))
 	}
 	r.finish("ask", "Sentinel %s leads the failover", leader.Name)
 	defer time.AfterFunc(pauseAfterAsking, func() { stopPausing(nil) }).Stop()

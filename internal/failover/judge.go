@@ -21,11 +21,14 @@ func findNode(s *sentinel.Snapshot, name string) *sentinel.Node {
 	return nil
 }
 
+// busy is a Sentinel that has a failover of this master, or to it, to finish. Another one meanwhile can leave it naming the wrong node.
+func busy(v sentinel.Sentinel) bool { return v.InProgress && v.Agrees }
+
 // chooseLeader returns a Sentinel to ask, or why a failover should not begin.
 func chooseLeader(s *sentinel.Snapshot) (sentinel.Sentinel, error) {
 	var none sentinel.Sentinel
-	if i := slices.IndexFunc(s.Sentinels, func(v sentinel.Sentinel) bool { return v.FailingOver && v.Agrees }); i >= 0 {
-		return none, fmt.Errorf("Sentinel %s is failing the master over already", s.Sentinels[i].Name)
+	if i := slices.IndexFunc(s.Sentinels, busy); i >= 0 {
+		return none, fmt.Errorf("a failover led by Sentinel %s has not ended; try again when it has", s.Sentinels[i].Name)
 	}
 	if i := slices.IndexFunc(s.Problems, func(p sentinel.Problem) bool { return p.Kind == diagnose.Agreement && p.Severity == diagnose.Fail }); i >= 0 {
 		return none, fmt.Errorf("%s; %s", s.Problems[i].Cause, s.Problems[i].Remedy)
@@ -75,7 +78,7 @@ func whoIsBehind(s *sentinel.Snapshot, pausedAt time.Time) string {
 	return strings.Join(behind, ", and ")
 }
 
-// settled reports whether no Sentinel that answers has a part of the failover left, or is yet to learn of it.
+// settled reports whether no Sentinel that answers has yet to learn of the failover.
 func settled(s *sentinel.Snapshot, from *sentinel.Node) bool {
 	return !slices.ContainsFunc(s.Sentinels, func(v sentinel.Sentinel) bool {
 		return v.Up && (v.Master == from.Name || slices.Contains(from.Aliases, v.Master))

@@ -132,7 +132,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 		answer.Pause = &election.PauseSent{Length: length, Refusal: sent(l, pause).Refusal}
 	}
 	p.set.post(ctx, answer)
-	if demotion != nil && demotion.Err() == nil {
+	if demotion != nil && demotion.Err() == nil && order.Fence.Node == p.address {
 		p.rewriteAt = askedAt.Add(rewriteDelay)
 	}
 	return nil

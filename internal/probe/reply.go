@@ -79,6 +79,7 @@ func parseNode(info election.Info, f fields, minReplicas int64) (election.Info, 
 	if next := f.number("second_repl_offset"); next > 0 {
 		info.Inherited = election.Position{History: f.text("master_replid2"), Offset: next - 1}
 	}
+	info.HandingOver = f["master_failover_state"] != "" && f["master_failover_state"] != "no-failover"
 	info.Upstream, _ = address.New(f["master_host"], f["master_port"]) // a master has none
 	info.Keys, info.LoadedNothing = f.keys(), f["rdb_last_load_keys_loaded"] == "0" && f["aof_enabled"] == "0"
 	return info, nil
@@ -103,10 +104,11 @@ func parseAnswer(group fields, hostPort []string, replicas []map[string]string) 
 		return election.Answer{}, fault.NotRedis()
 	}
 	a := election.Answer{
-		Epoch:     epoch,
-		DownAfter: time.Duration(group.number("down-after-milliseconds")) * time.Millisecond,
-		Quorum:    int(group.number("quorum")),
-		Peers:     int(group.number("num-other-sentinels")),
+		InProgress: group.flagged("failover_in_progress"),
+		Epoch:      epoch,
+		DownAfter:  time.Duration(group.number("down-after-milliseconds")) * time.Millisecond,
+		Quorum:     int(group.number("quorum")),
+		Peers:      int(group.number("num-other-sentinels")),
 	}
 	a.Master, err = address.New(hostPort[0], hostPort[1])
 	if err != nil {

@@ -1,0 +1,149 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/baton/baton/test/testbed"
+)
+
+// Like those of planned_test.go, the tests here that count losses do not run beside others.
+
+// withoutPings keeps a replication PING from falling between the promotion and the demotion, which forces a full resync.
+func withoutPings(options testbed.ClusterOptions) testbed.ClusterOptions {
+	options.RedisConfig = append(options.RedisConfig, "repl-ping-replica-period 3600")
+	return options
+}
+
+func TestTheOldMasterIsDemotedAsSentinelWouldHaveDoneIt(t *testing.T) {
+	options := withoutPings(argoCD(""))
+	options.ArgoCD = false // so that an old master would go on taking writes
+	cluster := testbed.StartCluster(t, options)
+	b, old := plainBaton(t, cluster), cluster.Nodes[0]
+	idle, subscriber := old.Dial(), old.Dial()
+	subscriber.Must("SUBSCRIBE", "news")
+
+	// This client bypasses baton, and asks Sentinel.
+	aware := redis.NewFailoverClient(&redis.FailoverOptions{MasterName: cluster.Group, SentinelAddrs: cluster.SentinelAddrs(), Password: password, MaxRetries: -1})
+	defer aware.Close()
+	var acknowledged []string
+	write := func() bool {
+		value := fmt.Sprint(time.Now().UnixNano())
+		ok := aware.SAdd(t.Context(), "direct", value).Err() == nil
+		if ok {
+			acknowledged = append(acknowledged, value)
+		}
+		return ok
+	}
+	write()
+	cluster.StartFailover()
+	until(t, "the client writes to the new master", func() bool { return write() && old.Info("role") == "slave" && write() })
+	master := cluster.WaitNewMaster(old)
+	if kept := master.Dial().Must(append([]string{"SMISMEMBER", "direct"}, acknowledged...)...).String(); strings.Contains(kept, "0") {
+		t.Errorf("of the acknowledged writes, these were kept: %s", kept)
+	}
+
+	expectClosed(t, idle, "a client of the old master")
+	expectClosed(t, subscriber, "a subscriber of the old master")
+	config, err := os.ReadFile(old.ConfigPath)
+	check(t, err)
+	contains(t, string(config), fmt.Sprintf("replicaof %s %d", master.IP, master.Port))
+	cluster.WaitSettled()
+	for _, s := range cluster.Sentinels {
+		if strings.Contains(s.Log(), "+convert-to-slave") {
+			t.Errorf("Sentinel %s had to demote it", s.Addr)
+		}
+	}
+	if resyncs := fullResyncs(cluster); len(resyncs) > 0 {
+		t.Errorf("full resyncs: %q", resyncs)
+	}
+	contains(t, b.Log(), `"lossless":true`)
+}
+
+func TestWithoutDemotionTheHandoverWaitsForSentinel(t *testing.T) {
+	for name, c := range map[string]struct {
+		config, args []string
+		said         string
+	}{
+		"turned off": {args: []string{"--demote=false"}},
+		"refused":    {config: []string{"user default on >" + password + " ~* &* +@all -replicaof"}, said: "refused REPLICAOF, so a handover takes"},
+		"renamed":    {config: []string{`rename-command REPLICAOF ""`}, said: "unknown command"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			options := argoCD(testbed.Redis7)
+			options.RedisConfig = c.config
+			cluster := testbed.StartCluster(t, withoutPings(options))
+			b := plainBaton(t, cluster, c.args...)
+			writers := testbed.StartWriters(t, mixedWriters(b)...)
+			master := cluster.Failover()
+			writers.WaitProgress(5)
+			expectFlawless(t, writers.Stop(master))
+			if role := cluster.Nodes[0].Info("role"); role != "master" {
+				t.Errorf("the old master is a %s already", role)
+			}
+			if log := b.Log(); c.said != "" && strings.Count(log, c.said) != 1 {
+				t.Errorf("want %q once in:\n%s", c.said, log)
+			}
+		})
+	}
+}
+
+// The chart's preStop hook lets a deleted pod's Redis stop as soon as it says that it is a replica.
+func TestTheOldMasterMayStopRightAfterItsDemotion(t *testing.T) {
+	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
+	b, old := plainBaton(t, cluster), cluster.Nodes[0]
+	writers := testbed.StartWriters(t, mixedWriters(b)...)
+	cluster.StartFailover()
+	waitMetric(t, b, 1, "baton_failovers_total")
+	old.Stop()
+	master := cluster.WaitNewMaster(old)
+	writers.WaitProgress(5)
+	expectFlawless(t, writers.Stop(master))
+	if holds := b.Metric("baton_holds_total"); holds != 1 {
+		t.Errorf("clients were held %v times", holds)
+	}
+}
+
+func TestRedisOwnFailoverIsFollowedAndSoIsSentinelsAnswerToIt(t *testing.T) {
+	// Sentinel then promotes the node in use, or the other replica.
+	for name, c := range map[string]struct {
+		othersPriority string
+		promoted       int
+	}{"same": {"0", 1}, "other": {"1", 2}} {
+		t.Run(name, func(t *testing.T) {
+			options := argoCD("")
+			options.DownAfter = 2 * time.Second
+			cluster := testbed.StartCluster(t, options)
+			cluster.Nodes[2].Dial().Must("CONFIG", "SET", "replica-priority", c.othersPriority)
+			b, old, next := plainBaton(t, cluster), cluster.Nodes[0], cluster.Nodes[1]
+			first := testbed.StartWriters(t, mixedWriters(b)...)
+			old.Dial().Must("FAILOVER", "TO", next.IP, portOf(next.Addr))
+			waitMaster(t, b, next)
+			first.WaitProgress(5)
+			if named := cluster.Master(); named != old {
+				t.Fatalf("baton waited until Sentinel named %s", named.Addr)
+			}
+			// Redis gives no notice, and refuses the writes that its own pause has caught.
+			seen := first.Stop(next)
+			t.Logf("%+v", seen)
+			if seen.Lost+seen.Doubled > 0 {
+				t.Errorf("the writers saw %+v", seen)
+			}
+
+			second := testbed.StartWriters(t, mixedWriters(b)...)
+			for _, s := range cluster.Sentinels {
+				s.Dial().Must(words("SENTINEL DEBUG info-period 500")...) // it waits two of these, beyond down-after
+			}
+			master := cluster.WaitNewMaster(old)
+			waitMaster(t, b, cluster.Nodes[c.promoted])
+			second.WaitProgress(5)
+			expectFlawless(t, second.Stop(master))
+			cluster.WaitSettled()
+		})
+	}
+}
