@@ -2,7 +2,11 @@ package main
 
 import (
 	"context"
+	"hash/crc32"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,12 +21,21 @@ const (
 	longestFault  = 5 * time.Second
 )
 
+// promise is which acknowledged writes a kind of fault must keep.
+type promise int
+
+const (
+	mayLose promise = iota
+	// keepsAllButLag is for a planned failover whose candidate may be behind.
+	keepsAllButLag
+	keepsAll
+)
+
 // kind is a way to disturb a settled cluster.
 type kind struct {
-	name   string
-	weight int
-	// planned says that no acknowledged write may be lost.
-	planned bool
+	name    string
+	weight  int
+	promise promise
 	// inject returns once it has undone what it did.
 	inject func(r *rig, f fault)
 }
@@ -35,31 +48,57 @@ type fault struct {
 	length time.Duration
 }
 
+const starved = "planned failover, starved CPU"
+
 func kinds() []kind {
 	return []kind{
-		{"planned failover", 5, true, func(r *rig, _ fault) { r.cluster.Failover() }},
-		{"planned failover, DNS down", 1, true, failOverWithoutDNS},
-		{"failover, leader killed", 1, false, killLeader},
-		{"kill master", 2, false, killMaster},
-		{"restart master", 1, false, restartMaster},
-		{"kill replica", 1, false, on(replica, kill)},
-		{"freeze master", 1, false, on(master, freeze)},
-		{"freeze replica or Sentinel", 1, false, on(bystander, freeze)},
-		{"cut master", 1, false, on(master, cut)},
-		{"cut replica or Sentinel", 1, false, on(bystander, cut)},
-		{"stall master", 1, false, on(master, stall)},
-		{"stall replica or Sentinel", 1, false, on(bystander, stall)},
-		{"restart Sentinel", 1, false, on(sentinel, kill)},
-		{"reset Sentinel", 1, false, resetSentinel},
-		{"DNS outage", 1, false, breakDNS},
-		{"restart proxy", 1, false, func(r *rig, f fault) { choose(r.proxies, f).restart() }},
+		{"planned failover", 3, keepsAll, func(r *rig, _ fault) { r.failOver() }},
+		{"planned failover, DNS down", 1, keepsAll, failOverWithoutDNS},
+		{"planned failover, proxy frozen at random", 2, keepsAll, freezeProxyAtRandom},
+		{"planned failover, proxy frozen at a step", 2, keepsAll, freezeProxyAtStep},
+		{"planned failover, proxy killed at a step", 2, keepsAll, killProxyAtStep},
+		{"planned failover, given one Sentinel", 1, keepsAll, failOverGivenOne},
+		{"planned failover, given a balanced address", 1, keepsAll, failOverGivenBalanced},
+		{"planned failover, stray Sentinel", 1, keepsAll, failOverBesideStray},
+		{"planned failover, TILT", 1, keepsAll, failOverInTilt},
+		{"planned failover, candidate stalled", 1, keepsAll, stallCandidate},
+		{"planned failover, one replica up", 1, keepsAll, failOverWithOneReplica},
+		{"planned failover, twice", 1, keepsAllButLag, failOverTwice},
+		{starved, 1, keepsAllButLag, failOverStarved},
+		{"Redis's FAILOVER TO", 1, keepsAll, failOverByRedis},
+		{"baton failover", 1, keepsAll, failOverByCommand},
+		{"baton failover, killed", 1, keepsAll, killFailoverCommand},
+		{"failover, leader killed at random", 1, mayLose, killLeader},
+		{"failover, leader killed at a step", 3, mayLose, killLeaderAtStep},
+		{"failover, candidate killed", 1, mayLose, killCandidate},
+		{"kill master", 2, mayLose, killMaster},
+		{"restart master", 1, mayLose, restartMaster},
+		{"master reborn empty", 1, mayLose, restartMasterEmpty},
+		{"kill replica", 1, mayLose, on(replica, kill)},
+		{"freeze master", 1, mayLose, on(master, freeze)},
+		{"freeze replica or Sentinel", 1, mayLose, on(bystander, freeze)},
+		{"cut master", 1, mayLose, on(master, cut)},
+		{"cut replica or Sentinel", 1, mayLose, on(bystander, cut)},
+		{"stall master", 1, mayLose, on(master, stall)},
+		{"stall replica or Sentinel", 1, mayLose, on(bystander, stall)},
+		{"restart Sentinel", 1, mayLose, on(sentinel, kill)},
+		{"reset Sentinel", 1, mayLose, resetSentinel},
+		{"DNS outage", 1, mayLose, breakDNS},
+		{"restart proxy", 1, mayLose, func(r *rig, f fault) { choose(r.proxies, f).restart() }},
 	}
 }
 
-func kindsNamed(part string) []kind {
-	return slices.DeleteFunc(kinds(), func(k kind) bool {
-		return !strings.Contains(strings.ToLower(k.name), strings.ToLower(part))
-	})
+func (k kind) needsRelays() bool {
+	return strings.HasPrefix(k.name, "cut ") || strings.HasPrefix(k.name, "stall ")
+}
+
+// kindsMatching leaves out the starved CPU unless nothing else matches, since it would starve every other fault too.
+func kindsMatching(only, skip *regexp.Regexp) []kind {
+	matching := slices.DeleteFunc(kinds(), func(k kind) bool { return !only.MatchString(k.name) || skip.MatchString(k.name) })
+	if len(matching) == 1 {
+		return matching
+	}
+	return slices.DeleteFunc(matching, func(k kind) bool { return k.name == starved })
 }
 
 // plan deals from shuffled decks, so that a long run leaves out no kind.
@@ -78,6 +117,12 @@ func plan(seed uint64, count int, from []kind) []fault {
 		faults[i] = fault{kind: deck[i%len(deck)], number: i + 1, pick: int(random.Int32()), length: length}
 	}
 	return faults
+}
+
+// roll returns the fault with another pick, for a choice that must not follow from the others.
+func (f fault) roll(choice string) fault {
+	f.pick = int(rand.New(rand.NewPCG(uint64(f.pick), uint64(crc32.ChecksumIEEE([]byte(choice))))).Int32())
+	return f
 }
 
 func choose[T any](among []T, f fault) T { return among[f.pick%len(among)] }
@@ -119,9 +164,28 @@ func restartMaster(r *rig, _ fault) {
 	node.Restart()
 }
 
+// restartMasterEmpty has the master wipe its replicas, which each baton must say.
+func restartMasterEmpty(r *rig, _ fault) {
+	const warning = "the data is gone"
+	said := map[*proxy]int{}
+	for _, p := range r.subjects {
+		said[p] = strings.Count(p.process.Log(), warning)
+	}
+	node := r.cluster.Master()
+	node.Kill()
+	r.must(os.RemoveAll(filepath.Join(filepath.Dir(node.ConfigPath), "dump.rdb")))
+	node.Restart()
+	r.settle()
+	for p, before := range said {
+		if p.baton != nil && r.cluster.Master() == node && strings.Count(p.process.Log(), warning) == before {
+			r.complain("proxy %d did not say that %s", p.number, warning)
+		}
+	}
+}
+
 // killLeader strikes within 1.25 s, which spans the steps up to the promotion being announced.
 func killLeader(r *rig, f fault) {
-	leader := r.cluster.StartFailover()
+	leader := r.startFailover()
 	time.Sleep(f.length / 4)
 	leader.Kill()
 	time.Sleep(f.length)
@@ -145,7 +209,7 @@ func breakDNS(r *rig, f fault) {
 func failOverWithoutDNS(r *rig, f fault) {
 	r.dns.SetMode(dnsFailure(f))
 	time.Sleep(f.length)
-	r.cluster.Failover()
+	r.failOver()
 	r.waitServed()
 	r.dns.SetMode(testbed.DNSAnswer)
 }

@@ -50,11 +50,12 @@ type reign struct {
 // evidence is gathered from a settled cluster, after the writes to be judged have ended.
 type evidence struct {
 	// ran has the nodes that ran each write, once for each time.
-	ran map[string][]string
+	ran map[string][]mark
 	// stored has the databases of the master that hold each write, once for each copy.
 	stored map[string][]int
 	// reigns has each proxy's, oldest first. HAProxy has none.
 	reigns [][]reign
+	story
 }
 
 type verdict string
@@ -66,6 +67,8 @@ const (
 	misrouted verdict = "misrouted"
 	// stale is a write sent to a node after its proxy had named another as the master.
 	stale verdict = "stale"
+	// belying is a write lost in a failover that a baton logged as lossless.
+	belying verdict = "belying"
 )
 
 type finding struct {
@@ -79,19 +82,19 @@ type ledger struct {
 	reported map[finding]bool
 }
 
-// audit adds the writes and returns the new findings, with an account of each. It
+// audit adds the writes and returns those with a new finding. It
 // judges the old writes again, since a later fault may lose or repeat one.
-func (l *ledger) audit(writes []write, e evidence) map[verdict][]string {
+func (l *ledger) audit(writes []write, e evidence) map[verdict][]write {
 	if l.reported == nil {
 		l.reported = map[finding]bool{}
 	}
 	l.writes = append(l.writes, writes...)
-	found := map[verdict][]string{}
+	found := map[verdict][]write{}
 	for _, w := range l.writes {
 		for _, v := range e.judge(w) {
 			if f := (finding{v, w.id}); !l.reported[f] {
 				l.reported[f] = true
-				found[v] = append(found[v], e.describe(w))
+				found[v] = append(found[v], w)
 			}
 		}
 	}
@@ -103,6 +106,9 @@ func (e evidence) judge(w write) []verdict {
 	ran, stored := e.ran[w.id], e.stored[w.id]
 	if w.outcome == acknowledged && len(stored) == 0 {
 		verdicts = append(verdicts, lost)
+		if len(e.belied(ran)) > 0 {
+			verdicts = append(verdicts, belying)
+		}
 	}
 	if len(ran) > 1 || len(stored) > 1 {
 		verdicts = append(verdicts, doubled)
@@ -118,7 +124,7 @@ func (e evidence) judge(w write) []verdict {
 }
 
 // isStale gives the proxy every doubt that polling leaves.
-func isStale(w write, ran []string, reigns []reign) bool {
+func isStale(w write, ran []mark, reigns []reign) bool {
 	// The write may have been sent under any reign from first to last.
 	first := -1
 	for first+1 < len(reigns) && reigns[first+1].firstAnswer.Before(w.began) {
@@ -133,14 +139,21 @@ func isStale(w write, ran []string, reigns []reign) bool {
 		// know. That of the latest is the master still, so the reply is not its own.
 		return first == len(reigns)-1
 	}
-	return slices.ContainsFunc(ran, func(node string) bool {
-		return !slices.ContainsFunc(reigns[first:last+1], func(r reign) bool { return r.master == node })
+	return slices.ContainsFunc(ran, func(run mark) bool {
+		return !slices.ContainsFunc(reigns[first:last+1], func(r reign) bool { return r.master == run.node })
 	})
 }
 
 func (e evidence) describe(w write) string {
-	return fmt.Sprintf("%s through proxy %d to database %d, from %s to %s, ran on %v, stored in databases %v, unexpected reply %q",
-		w.id, w.proxy, w.database, clock(w.began), clock(w.ended), e.ran[w.id], e.stored[w.id], w.reply)
+	text := fmt.Sprintf("%s through proxy %d to database %d, from %s to %s, stored in databases %v, unexpected reply %q",
+		w.id, w.proxy, w.database, clock(w.began), clock(w.ended), e.stored[w.id], w.reply)
+	for _, run := range e.ran[w.id] {
+		text += fmt.Sprintf(", ran on %s at %s, ahead of promotions by %v", run.node, clock(run.at), e.leads(run))
+	}
+	for _, c := range e.belied(e.ran[w.id]) {
+		text += fmt.Sprintf(", and proxy %d called the move to %s lossless at %s", c.proxy, c.to, clock(c.at))
+	}
+	return text
 }
 
 // clock is in UTC and to the millisecond, to be looked up in the logs.

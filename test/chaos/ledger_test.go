@@ -39,7 +39,11 @@ func TestEachKindOfWrongIsFound(t *testing.T) {
 		"READONLY before it was known":  {19, 21, refused, readOnly, nil, nil, nil},
 	} {
 		w := write{id: "w", began: at(c.began), ended: at(c.ended), outcome: c.outcome, reply: c.reply}
-		e := evidence{ran: map[string][]string{"w": c.ran}, stored: map[string][]int{"w": c.stored}, reigns: reigns}
+		var ran []mark
+		for _, node := range c.ran {
+			ran = append(ran, mark{node: node})
+		}
+		e := evidence{ran: map[string][]mark{"w": ran}, stored: map[string][]int{"w": c.stored}, reigns: reigns}
 		if got := e.judge(w); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
@@ -48,7 +52,7 @@ func TestEachKindOfWrongIsFound(t *testing.T) {
 
 func TestALossIsChargedOnceToTheFaultThatCausedIt(t *testing.T) {
 	var l ledger
-	e := evidence{ran: map[string][]string{"w": {"a"}}, stored: map[string][]int{"w": {0}}, reigns: [][]reign{nil}}
+	e := evidence{ran: map[string][]mark{"w": {{node: "a"}}}, stored: map[string][]int{"w": {0}}, reigns: [][]reign{nil}}
 	before := l.audit([]write{{id: "w", outcome: acknowledged}}, e)
 	e.stored = nil
 	during, after := l.audit(nil, e), l.audit(nil, e)

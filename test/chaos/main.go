@@ -3,11 +3,13 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -20,19 +22,27 @@ import (
 const maxParallel = 32
 
 type options struct {
+	setup
 	seed             uint64
 	faults, parallel int
-	proxy, only      string
+	only, skip       *regexp.Regexp
 	logs             string
 }
 
 func main() {
-	var o options
+	o := options{setup: setup{burners: &burners{}}, only: regexp.MustCompile(""), skip: regexp.MustCompile("^$")}
 	flag.Uint64Var(&o.seed, "seed", uint64(rand.Uint32()), "fixes the faults, their targets and their lengths; the default is random")
 	flag.IntVar(&o.faults, "faults", 200, "how many faults to run")
 	flag.IntVar(&o.parallel, "parallel", 6, "how many independent clusters share the faults")
-	flag.StringVar(&o.proxy, "proxy", "baton", "baton or haproxy")
-	flag.StringVar(&o.only, "only", "", "run only the kinds of fault whose name contains this")
+	flag.StringVar(&o.proxyName, "proxy", "baton", "baton or haproxy")
+	flag.Func("only", "run only the kinds of fault whose name matches this `expression`; the starved CPU runs only alone", pattern(&o.only))
+	flag.Func("skip", "leave out the kinds of fault whose name matches this `expression`", pattern(&o.skip))
+	flag.IntVar(&o.minReplicas, "min-replicas", 1, "the nodes' min-replicas-to-write, 0 or 1")
+	flag.Func("baton-args", "further `arguments` for each baton under test, separated by spaces", func(value string) error {
+		o.extraArgs = strings.Fields(value)
+		return nil
+	})
+	flag.StringVar(&o.otherBinary, "beside", "", "another baton `program`, such as a release, to be the third proxy; it is not frozen or killed in a handover")
 	flag.StringVar(&o.logs, "logs", "bin/chaos-logs", "the folder for every process's log")
 	flag.Parse()
 	if err := o.check(flag.Args()); err != nil {
@@ -40,6 +50,13 @@ func main() {
 		os.Exit(2)
 	}
 	testbed.Main(o.run)
+}
+
+func pattern(into **regexp.Regexp) func(string) error {
+	return func(value string) (err error) {
+		*into, err = regexp.Compile("(?i)" + value)
+		return err
+	}
 }
 
 func (o options) check(arguments []string) error {
@@ -50,19 +67,25 @@ func (o options) check(arguments []string) error {
 		return fmt.Errorf("-faults is %d; it must be at least 1", o.faults)
 	case o.parallel < 1 || o.parallel > maxParallel:
 		return fmt.Errorf("-parallel is %d; it must be from 1 to %d", o.parallel, maxParallel)
-	case o.proxy != "baton" && o.proxy != "haproxy":
-		return fmt.Errorf("-proxy is %q; it must be baton or haproxy", o.proxy)
-	case len(kindsNamed(o.only)) == 0:
-		return fmt.Errorf("-only is %q, which is part of no fault's name", o.only)
+	case o.proxyName != "baton" && o.proxyName != "haproxy":
+		return fmt.Errorf("-proxy is %q; it must be baton or haproxy", o.proxyName)
+	case o.proxyName == "haproxy" && (o.otherBinary != "" || len(o.extraArgs) > 0):
+		return errors.New("-beside and -baton-args need -proxy baton")
+	case o.minReplicas != 0 && o.minReplicas != 1:
+		return fmt.Errorf("-min-replicas is %d; it must be 0 or 1", o.minReplicas)
+	case len(kindsMatching(o.only, o.skip)) == 0:
+		return errors.New("-only and -skip leave no kind of fault")
 	}
 	return nil
 }
 
 func (o options) run(t testbed.TB) {
 	began, clusters := time.Now(), min(o.parallel, o.faults)
-	fmt.Printf("Seed %d: %d faults on %d clusters, each behind three of %s.\n", o.seed, o.faults, clusters, o.proxy)
+	fmt.Printf("Seed %d: %d faults on %d clusters, each behind three of %s.\n", o.seed, o.faults, clusters, o.proxyName)
+	chosen := kindsMatching(o.only, o.skip)
+	o.direct = !slices.ContainsFunc(chosen, kind.needsRelays)
 	shares := make([][]fault, clusters)
-	for i, f := range plan(o.seed, o.faults, kindsNamed(o.only)) {
+	for i, f := range plan(o.seed, o.faults, chosen) {
 		shares[i%clusters] = append(shares[i%clusters], f)
 	}
 
@@ -72,7 +95,7 @@ func (o options) run(t testbed.TB) {
 	for i, share := range shares {
 		running.Go(func() {
 			t := clusterTB{TB: t, name: fmt.Sprint("cluster-", i)}
-			r := startRig(t, o.proxy, o.seed+uint64(i))
+			r := startRig(t, o.setup, o.seed+uint64(i))
 			defer r.saveLogs(filepath.Join(o.logs, t.name))
 			for _, f := range share {
 				rounds[i] = append(rounds[i], r.play(f))
@@ -85,6 +108,9 @@ func (o options) run(t testbed.TB) {
 
 	all := slices.Concat(rounds...)
 	fmt.Printf("\n%s\nSeed %d, %v. The logs are in %s.\n", table(all), o.seed, time.Since(began).Round(time.Second), o.logs)
+	if burned := o.burners.burned; burned > 0 {
+		fmt.Printf("The CPU was starved for %v.\n", burned.Round(time.Second))
+	}
 	failures := slices.Concat(broken(all), lostInPlanned(all))
 	if slices.Contains(finished, false) {
 		failures = append(failures, "a cluster stopped early or leaked: see above")
@@ -92,7 +118,7 @@ func (o options) run(t testbed.TB) {
 	if len(failures) > 0 {
 		t.Fatalf("FAILED\n%s", strings.Join(failures, "\n"))
 	}
-	fmt.Println("Passed: nothing doubled, misrouted, stale or leaked, and nothing lost in a planned failover.")
+	fmt.Println("Passed: nothing doubled, misrouted, stale or leaked, no untrue lossless, and nothing lost that a planned failover must keep.")
 }
 
 // clusterTB says which cluster a message is about. It also hides the Failed

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -25,33 +27,56 @@ type proxy struct {
 	restart func()
 
 	// The rest is for a baton only.
-	baton    *testbed.Baton
+	baton *testbed.Baton
+	// healthAddr and metricsAddr, like addr, outlast a change of settings.
+	healthAddr, metricsAddr string
+	// other is the program to run in place of the one under test.
+	other string
+	// lives has a process for each change of settings.
+	lives    []*testbed.Process
 	baseline usage
 	mu       sync.Mutex
 	reigns   []reign
 }
 
-func startBaton(t testbed.TB, cluster *testbed.Cluster, dns *testbed.DNS) *proxy {
-	for name, ip := range cluster.Names() {
-		dns.Set(name, netip.MustParseAddr(ip))
+// nameServers serves the names that the cluster announces, and one more for each Sentinel.
+func (r *rig) nameServers() {
+	for name, ip := range r.cluster.Names() {
+		r.dns.Set(name, netip.MustParseAddr(ip))
 	}
-	var sentinels []string
-	for i, s := range cluster.Sentinels {
+	for i, s := range r.cluster.Sentinels {
 		name := fmt.Sprintf("sentinel-%d.baton.test", i)
-		dns.Set(name, netip.MustParseAddr(s.IP))
-		sentinels = append(sentinels, fmt.Sprint(name, ":", s.Port))
+		r.dns.Set(name, netip.MustParseAddr(s.IP))
+		r.sentinelNames = append(r.sentinelNames, fmt.Sprint(name, ":", s.Port))
 	}
-	b := testbed.StartBaton(t, testbed.BatonOptions{
-		Args: []string{"--sentinel", strings.Join(sentinels, ","), "--master-name", cluster.Group, "--dns-server", dns.Addr()},
-		Env:  []string{"BATON_PASSWORD=" + password},
-	})
-	b.WaitReady()
-	return &proxy{addr: b.Addr, process: b.Process, restart: b.Restart, baton: b}
+}
+
+func (r *rig) batonArgs(sentinels []string) []string {
+	return []string{"--sentinel", strings.Join(sentinels, ","), "--master-name", r.cluster.Group, "--dns-server", r.dns.Addr()}
+}
+
+func (r *rig) startBaton(other string) *proxy {
+	p := &proxy{addr: testbed.FreeAddr(r.t), healthAddr: testbed.FreeAddr(r.t), metricsAddr: testbed.FreeAddr(r.t), other: other}
+	r.launch(p, r.sentinelNames)
+	return p
+}
+
+func (r *rig) launch(p *proxy, sentinels []string) {
+	args := append(r.batonArgs(sentinels), "--listen", p.addr, "--health-listen", p.healthAddr, "--metrics-listen", p.metricsAddr)
+	env := []string{"BATON_PASSWORD=" + password}
+	if p.other == "" {
+		p.baton = testbed.StartBaton(r.t, testbed.BatonOptions{Args: append(args, r.extraArgs...), Env: env})
+	} else {
+		process := testbed.Start(r.t, testbed.Command{Path: p.other, Args: args, Env: env})
+		p.baton = &testbed.Baton{Process: process, Addr: p.addr, HealthAddr: p.healthAddr, MetricsAddr: p.metricsAddr}
+	}
+	p.process, p.restart, p.lives = p.baton.Process, p.baton.Restart, append(p.lives, p.baton.Process)
+	p.baton.WaitReady()
 }
 
 func startHAProxy(cluster *testbed.Cluster) *proxy {
 	h := cluster.StartHAProxy()
-	return &proxy{addr: h.Addr, process: h.Process, restart: h.Restart}
+	return &proxy{addr: h.Addr, process: h.Process, restart: h.Restart, lives: []*testbed.Process{h.Process}}
 }
 
 // watch records whom /status names as the master. It bears a restart, which
@@ -61,7 +86,7 @@ func (p *proxy) watch(ctx context.Context) {
 	defer client.CloseIdleConnections()
 	for ctx.Err() == nil {
 		asked := time.Now()
-		if master := askMaster(client, p.baton.HealthAddr); master != "" {
+		if master := askMaster(client, p.healthAddr); master != "" {
 			p.saw(master, asked, time.Now())
 		}
 		time.Sleep(statusPeriod)
@@ -105,12 +130,36 @@ func (p *proxy) named(node *testbed.Server, since time.Time) bool {
 
 // inTouch returns an error until baton hears every node and Sentinel.
 func (p *proxy) inTouch() error {
-	for _, name := range []string{"baton_node_up", "baton_sentinel_up", "baton_sentinel_subscribed"} {
-		if n, _ := p.baton.LookupMetric(name); n != 3 {
-			return fmt.Errorf("%s of proxy %d adds up to %v", name, p.number, n)
+	return p.hasThree("baton_node_up", "baton_sentinel_up", "baton_sentinel_subscribed")
+}
+
+func (p *proxy) hasThree(metrics ...string) error {
+	sums, err := p.scrape()
+	for _, name := range metrics {
+		if err == nil && sums[name] != 3 {
+			return fmt.Errorf("%s of proxy %d adds up to %v", name, p.number, sums[name])
 		}
 	}
-	return nil
+	return err
+}
+
+// scrape adds up the series of each metric. Unlike the testbed's Metric, it bears a baton too starved to answer.
+func (p *proxy) scrape() (map[string]float64, error) {
+	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
+	response, err := client.Get("http://" + p.metricsAddr + "/metrics")
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	sums := map[string]float64{}
+	for line := range strings.Lines(string(page)) {
+		if end := strings.IndexAny(line, "{ "); end > 0 {
+			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' ')+1:]), 64) // A comment has none.
+			sums[line[:end]] += value
+		}
+	}
+	return sums, err
 }
 
 // usage is what a leak would raise.

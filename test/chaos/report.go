@@ -1,35 +1,101 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"text/tabwriter"
+	"time"
 )
 
 // round is one fault and all that happened until the cluster had settled again.
 type round struct {
 	fault
-	acknowledged, errors, closed int
-	found                        map[verdict][]string
+	acknowledged, errors, closed, stalls int
+	// pause is the longest that a proxy went between two acknowledgements.
+	pause time.Duration
+	// found and losses have an account of each write.
+	found   map[verdict][]string
+	losses  map[cause][]string
+	resyncs []string
+	// claims counts the lines in which a baton called a failover lossless.
+	claims     int
+	complaints []string
+}
+
+func newRound(f fault, seen entries, e evidence, found map[verdict][]write, oldMaster string) round {
+	r := round{fault: f, errors: seen.errors, closed: seen.closed, claims: len(e.claims), found: map[verdict][]string{}, losses: map[cause][]string{}}
+	for v, writes := range found {
+		for _, w := range writes {
+			r.found[v] = append(r.found[v], e.describe(w))
+		}
+	}
+	for i, w := range found[lost] {
+		c := e.causeOf(e.ran[w.id])
+		r.losses[c] = append(r.losses[c], r.found[lost][i])
+	}
+	for _, s := range e.resyncs {
+		who := "a replica "
+		if s.replica == oldMaster {
+			who = "the old master "
+		}
+		r.resyncs = append(r.resyncs, who+s.why)
+	}
+	latest := map[int]time.Time{}
+	for _, w := range slices.SortedFunc(slices.Values(seen.writes), func(a, b write) int { return a.ended.Compare(b.ended) }) {
+		if w.outcome != acknowledged {
+			continue
+		}
+		if previous, found := latest[w.proxy]; found {
+			r.pause = max(r.pause, w.ended.Sub(previous))
+		}
+		latest[w.proxy] = w.ended
+		r.acknowledged++
+	}
+	return r
+}
+
+func (r round) String() string {
+	text := fmt.Sprintf("paused %.2f s, %d lost, %d errors, %d closed, full resyncs %q", r.pause.Seconds(), len(r.found[lost]), r.errors, r.closed, r.resyncs)
+	for _, c := range causes() {
+		if losses := r.losses[c]; len(losses) > 0 {
+			text += fmt.Sprintf("\n    %d lost (%s), such as %s", len(losses), c, losses[0])
+		}
+	}
+	return text
 }
 
 // broken returns the findings that no fault and no timing excuses.
 func broken(rounds []round) []string {
-	return slices.Concat(accounts(rounds, doubled), accounts(rounds, misrouted), accounts(rounds, stale))
+	var lines []string
+	for _, r := range rounds {
+		for _, v := range []verdict{doubled, misrouted, stale, belying} {
+			lines = append(lines, r.account(string(v), r.found[v])...)
+		}
+		lines = append(lines, r.account("wrong", r.complaints)...)
+	}
+	return lines
 }
 
 func lostInPlanned(rounds []round) []string {
-	return accounts(where(rounds, func(r round) bool { return r.planned }), lost)
-}
-
-func accounts(rounds []round, v verdict) []string {
 	var lines []string
 	for _, r := range rounds {
-		if found := r.found[v]; len(found) > 0 {
-			lines = append(lines, fmt.Sprintf("fault %d (%s): %d %s, such as %s", r.number, r.name, len(found), v, found[0]))
+		for _, c := range causes() {
+			if r.promise == keepsAll || r.promise == keepsAllButLag && c != lagging {
+				lines = append(lines, r.account(fmt.Sprintf("lost (%s)", c), r.losses[c])...)
+			}
 		}
 	}
 	return lines
+}
+
+func (r round) account(what string, found []string) []string {
+	if len(found) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("fault %d (%s): %d %s, such as %s", r.number, r.name, len(found), what, found[0])}
 }
 
 func where(rounds []round, keep func(round) bool) []round {
@@ -37,32 +103,65 @@ func where(rounds []round, keep func(round) bool) []round {
 }
 
 func table(rounds []round) string {
-	const layout = "%-28s %6v %12v %6v %7v %9v %5v %6v %6v\n"
 	var out strings.Builder
-	row := func(name string, keep func(round) bool) {
-		kept := where(rounds, keep)
-		if len(kept) == 0 {
-			return
-		}
-		var sum round
-		count := map[verdict]int{}
-		for _, r := range kept {
-			sum.acknowledged += r.acknowledged
-			sum.errors += r.errors
-			sum.closed += r.closed
-			for v, found := range r.found {
-				count[v] += len(found)
-			}
-		}
-		fmt.Fprintf(&out, layout, name, len(kept), sum.acknowledged,
-			count[lost], count[doubled], count[misrouted], count[stale], sum.errors, sum.closed)
-	}
-	fmt.Fprintf(&out, layout, "", "faults", "acknowledged", lost, doubled, misrouted, stale, "errors", "closed")
+	columns := tabwriter.NewWriter(&out, 0, 0, 1, ' ', 0)
+	fmt.Fprintln(columns, "\tfaults\tacknowledged\tlost:\trestart\tlag\tlate\tunclear\tdoubled\tmisrouted\tstale\tclaims\tbelying\terrors\tclosed\tstalls\tresyncs\tpause p50\tmax")
 	for _, k := range kinds() {
-		row(k.name, func(r round) bool { return r.name == k.name })
+		fmt.Fprint(columns, row(k.name, where(rounds, func(r round) bool { return r.name == k.name })))
 	}
-	out.WriteString("\n")
-	row("all planned", func(r round) bool { return r.planned })
-	row("all others (may lose writes)", func(r round) bool { return !r.planned })
-	return out.String()
+	fmt.Fprint(columns, row("all planned", where(rounds, func(r round) bool { return r.promise != mayLose })))
+	fmt.Fprint(columns, row("all others (may lose writes)", where(rounds, func(r round) bool { return r.promise == mayLose })))
+	columns.Flush()
+	fmt.Fprintf(&out, `
+A lost write went with a node's restart, ran %v or more before the promotion (lag), or ran later than %v
+before it (late). Claims are a baton's lines that say lossless, and a belying write was lost in spite of one.
+`, lagMargin, lateMargin)
+	return out.String() + resyncTable(rounds)
+}
+
+func row(name string, rounds []round) string {
+	if len(rounds) == 0 {
+		return ""
+	}
+	text := fmt.Sprint(name, "\t", len(rounds))
+	sum := func(count func(round) int) {
+		total := 0
+		for _, r := range rounds {
+			total += count(r)
+		}
+		text += fmt.Sprint("\t", total)
+	}
+	sum(func(r round) int { return r.acknowledged })
+	sum(func(r round) int { return len(r.found[lost]) })
+	for _, c := range causes() {
+		sum(func(r round) int { return len(r.losses[c]) })
+	}
+	for _, v := range []verdict{doubled, misrouted, stale} {
+		sum(func(r round) int { return len(r.found[v]) })
+	}
+	sum(func(r round) int { return r.claims })
+	sum(func(r round) int { return len(r.found[belying]) })
+	sum(func(r round) int { return r.errors })
+	sum(func(r round) int { return r.closed })
+	sum(func(r round) int { return r.stalls })
+	sum(func(r round) int { return len(r.resyncs) })
+	byPause := slices.SortedFunc(slices.Values(rounds), func(a, b round) int { return cmp.Compare(a.pause, b.pause) })
+	return text + fmt.Sprintf("\t%.2f s\t%.2f s\n", byPause[len(byPause)/2].pause.Seconds(), byPause[len(byPause)-1].pause.Seconds())
+}
+
+func resyncTable(rounds []round) string {
+	counts := map[string]int{}
+	for _, r := range rounds {
+		for _, why := range r.resyncs {
+			counts[r.name+": "+why]++
+		}
+	}
+	if len(counts) == 0 {
+		return ""
+	}
+	text := "\nFull resyncs:\n"
+	for _, line := range slices.Sorted(maps.Keys(counts)) {
+		text += fmt.Sprintf("%5d %s\n", counts[line], line)
+	}
+	return text
 }

@@ -17,43 +17,68 @@ const (
 	password = "chaos-password"
 	// patience is twice baton's hold timeout, and only matters when something is broken.
 	patience = time.Minute
+	// tiltPeriod replaces Sentinel's 30 s.
+	tiltPeriod = 3 * time.Second
 )
+
+// setup is what the clusters of a run have in common.
+type setup struct {
+	proxyName   string
+	minReplicas int
+	// extraArgs go to each baton under test. otherBinary, if set, is the last proxy.
+	extraArgs   []string
+	otherBinary string
+	// direct leaves out the relays, whose own delays would pass for a replica's or a proxy's.
+	direct  bool
+	burners *burners
+}
 
 // rig is one cluster with its proxies and writers.
 type rig struct {
-	t       testbed.TB
-	cluster *testbed.Cluster
-	dns     *testbed.DNS
-	proxies []*proxy
-	batons  []*proxy
-	writers []*writer
+	setup
+	t             testbed.TB
+	cluster       *testbed.Cluster
+	dns           *testbed.DNS
+	sentinelNames []string
+	proxies       []*proxy
+	batons        []*proxy
+	// subjects are the proxies under test: all but the other binary.
+	subjects []*proxy
+	writers  []*writer
 	// stop ends the writers and the watching of /status.
 	stop func()
 
 	ledger ledger
-	ran    map[string][]string
-	// logRead is how much of each node's log is in ran.
-	logRead map[*testbed.Server]int
+	ran    map[string][]mark
+	// logRead is how much of each log has been read.
+	logRead map[*testbed.Process]int
+	// remarks say what the fault under way chose, and complaints what it found wrong.
+	remarks, complaints []string
 }
 
-func startRig(t testbed.TB, proxyName string, seed uint64) *rig {
-	r := &rig{t: t, dns: testbed.StartDNS(t), ran: map[string][]string{}, logRead: map[*testbed.Server]int{}}
+func startRig(t testbed.TB, s setup, seed uint64) *rig {
+	r := &rig{setup: s, t: t, dns: testbed.StartDNS(t), ran: map[string][]mark{}, logRead: map[*testbed.Process]int{}}
 	r.cluster = testbed.StartCluster(t, testbed.ClusterOptions{
-		ArgoCD: true, Password: password, Relays: true, HostNames: true, DownAfter: downAfter,
+		ArgoCD: true, Password: password, Relays: !s.direct, HostNames: true, DownAfter: downAfter,
 		// Each split vote costs twice this, and a loaded machine has many.
 		FailoverTimeout: 5 * time.Second,
+		RedisConfig:     []string{fmt.Sprint("min-replicas-to-write ", s.minReplicas)},
 	})
 	r.hastenSentinels()
-	for number := range 3 {
+	r.nameServers()
+	for number, other := range []string{"", "", s.otherBinary} {
 		var p *proxy
-		if proxyName == "haproxy" {
+		if s.proxyName == "haproxy" {
 			p = startHAProxy(r.cluster)
 		} else {
-			p = startBaton(t, r.cluster, r.dns)
+			p = r.startBaton(other)
 			r.batons = append(r.batons, p)
 		}
 		p.number = number
 		r.proxies = append(r.proxies, p)
+		if other == "" {
+			r.subjects = append(r.subjects, p)
+		}
 	}
 	for _, p := range r.batons {
 		testbed.Eventually(t, patience, p.inTouch)
@@ -65,6 +90,7 @@ func startRig(t testbed.TB, proxyName string, seed uint64) *rig {
 	r.settle()
 	// HAProxy starts with every node up, and its first errors are no fault's doing.
 	r.ledger.writes = r.take().writes
+	r.readLogs(time.Now())
 	return r
 }
 
@@ -92,29 +118,56 @@ func (r *rig) startTraffic(seed uint64) {
 func (r *rig) hastenSentinels() {
 	for _, s := range r.cluster.Sentinels {
 		conn := s.Dial()
-		conn.Must("SENTINEL", "DEBUG", "info-period", "1000", "publish-period", "1000", "tilt-period", "3000")
+		conn.Must("SENTINEL", "DEBUG", "info-period", "1000", "publish-period", "1000", "tilt-period", fmt.Sprint(tiltPeriod.Milliseconds()))
 		conn.Close()
 	}
 }
 
 // play runs one fault and audits the ledger once all has settled.
 func (r *rig) play(f fault) round {
-	began := time.Now()
+	r.remarks, r.complaints = nil, nil
+	began, old, stalls := time.Now(), r.cluster.Master(), r.stalls()
+	summary := "DID NOT SETTLE"
+	defer func() {
+		r.t.Logf("%s fault %d (%s): %s", clock(began), f.number, strings.Join(append([]string{f.name}, r.remarks...), "; "), summary)
+	}()
 	f.inject(r, f)
 	r.hastenSentinels()
 	r.settle()
 
 	// Writes go on during the audit. Those that end after this are the next round's.
 	seen := r.take()
-	result := round{fault: f, errors: seen.errors, closed: seen.closed, found: r.ledger.audit(seen.writes, r.gather())}
-	for _, w := range seen.writes {
-		if w.outcome == acknowledged {
-			result.acknowledged++
-		}
+	e := r.gather(began)
+	result := newRound(f, seen, e, r.ledger.audit(seen.writes, e), old.AnnouncedAddr())
+	result.complaints = r.complaints
+	for i, now := range r.stalls() {
+		result.stalls += max(0, now-stalls[i])
 	}
-	r.t.Logf("%s fault %d (%s): settled in %.1f s, %d lost, %d errors, %d closed",
-		clock(began), f.number, f.name, time.Since(began).Seconds(), len(result.found[lost]), result.errors, result.closed)
+	summary = fmt.Sprintf("settled in %.1f s, %v", time.Since(began).Seconds(), result)
 	return result
+}
+
+func (r *rig) remark(format string, args ...any) {
+	r.remarks = append(r.remarks, fmt.Sprintf(format, args...))
+}
+
+func (r *rig) complain(format string, args ...any) {
+	r.complaints = append(r.complaints, fmt.Sprintf(format, args...))
+}
+
+// stalls has each baton's own count, which a restart resets.
+func (r *rig) stalls() []int {
+	var counts []int
+	for _, p := range r.batons {
+		testbed.Eventually(r.t, patience, func() error {
+			sums, err := p.scrape()
+			if err == nil {
+				counts = append(counts, int(sums["baton_stalls_total"]))
+			}
+			return err
+		})
+	}
+	return counts
 }
 
 func (r *rig) take() entries {
@@ -147,7 +200,7 @@ func (r *rig) waitServed() {
 }
 
 // gather reads the master, and reads again if a loaded machine has failed it over meanwhile.
-func (r *rig) gather() evidence {
+func (r *rig) gather(began time.Time) evidence {
 	var e evidence
 	since := time.Now()
 	testbed.Eventually(r.t, patience, func() (err error) {
@@ -166,7 +219,7 @@ func (r *rig) gather() evidence {
 	for _, p := range r.proxies {
 		e.reigns = append(e.reigns, p.history())
 	}
-	r.readLogs()
+	e.story = r.readLogs(began)
 	e.ran = r.ran
 	return e
 }
@@ -197,22 +250,6 @@ func readLists(node *testbed.Server) (map[string][]int, error) {
 	return stored, nil
 }
 
-func (r *rig) readLogs() {
-	for _, node := range r.cluster.Nodes {
-		for line := range strings.Lines(node.Log()[r.logRead[node]:]) {
-			text, whole := strings.CutSuffix(line, "\n")
-			if !whole {
-				break
-			}
-			r.logRead[node] += len(line)
-			if _, id, found := strings.Cut(text, ranMark); found {
-				// Cloned, or each key would keep a whole copy of the log alive.
-				r.ran[strings.Clone(id)] = append(r.ran[id], node.AnnouncedAddr())
-			}
-		}
-	}
-}
-
 // checkLeaks ends the traffic and waits for each baton to be as it was before any.
 func (r *rig) checkLeaks() {
 	r.stop()
@@ -231,11 +268,15 @@ func (r *rig) checkLeaks() {
 
 func (r *rig) saveLogs(dir string) {
 	r.must(os.MkdirAll(dir, 0o750))
-	save := func(name string, number int, p *testbed.Process) {
-		r.must(os.WriteFile(filepath.Join(dir, fmt.Sprint(name, "-", number, ".log")), []byte(p.Log()), 0o600))
+	save := func(name string, number int, lives ...*testbed.Process) {
+		var log []byte
+		for _, p := range lives {
+			log = append(log, p.Log()...)
+		}
+		r.must(os.WriteFile(filepath.Join(dir, fmt.Sprint(name, "-", number, ".log")), log, 0o600))
 	}
 	for i, p := range r.proxies {
-		save("proxy", i, p.process)
+		save("proxy", i, p.lives...)
 		save("redis", i, r.cluster.Nodes[i].Process)
 		save("sentinel", i, r.cluster.Sentinels[i].Process)
 	}

@@ -38,13 +38,15 @@ type style struct {
 	// Each is the upper end of a random range.
 	valueBytes int
 	pause      time.Duration
+	// densePause replaces pause around a failover, if it is set.
+	densePause time.Duration
 }
 
 func styles() []style {
 	return []style{
-		{database: 0, protocol: 2, pipeline: 1, valueBytes: 64, pause: 60 * time.Millisecond},
-		{database: 3, protocol: 3, pipeline: 1, valueBytes: 64, pause: 60 * time.Millisecond},
-		{database: 0, protocol: 3, pipeline: 1, valueBytes: 64, pause: 60 * time.Millisecond},
+		{database: 0, protocol: 2, pipeline: 1, valueBytes: 64, pause: 60 * time.Millisecond, densePause: 3 * time.Millisecond},
+		{database: 3, protocol: 3, pipeline: 1, valueBytes: 64, pause: 60 * time.Millisecond, densePause: 3 * time.Millisecond},
+		{database: 0, protocol: 3, pipeline: 1, valueBytes: 64, pause: 60 * time.Millisecond, densePause: 3 * time.Millisecond},
 		{database: 0, protocol: 2, pipeline: 8, valueBytes: 64, pause: 200 * time.Millisecond},
 		{database: 5, protocol: 2, pipeline: 4, valueBytes: 32 << 10, pause: 300 * time.Millisecond},
 		{database: 0, protocol: 3, pipeline: 1, valueBytes: 1 << 20, pause: time.Second},
@@ -63,7 +65,8 @@ type writer struct {
 	mu      sync.Mutex
 	entries entries
 	// servedAt is when the latest acknowledged write began.
-	servedAt time.Time
+	servedAt   time.Time
+	denseUntil time.Time
 }
 
 func (w *writer) run(ctx context.Context, t testbed.TB) {
@@ -75,9 +78,27 @@ func (w *writer) run(ctx context.Context, t testbed.TB) {
 	}
 }
 
+// hurry makes the writes dense enough to fall in any gap of a few milliseconds.
+func (w *writer) hurry(span time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if until := time.Now().Add(span); w.densePause > 0 && until.After(w.denseUntil) {
+		w.denseUntil = until
+	}
+}
+
+func (w *writer) longestPause() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Now().Before(w.denseUntil) {
+		return w.densePause
+	}
+	return w.pause
+}
+
 func (w *writer) rest(ctx context.Context) bool {
 	select {
-	case <-time.After(time.Duration(w.random.Int64N(int64(w.pause)))):
+	case <-time.After(time.Duration(w.random.Int64N(int64(w.longestPause())))):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
