@@ -91,7 +91,12 @@ func (l *ledger) audit(writes []write, e evidence) map[verdict][]write {
 	l.writes = append(l.writes, writes...)
 	found := map[verdict][]write{}
 	for _, w := range l.writes {
+		lostBefore := l.reported[finding{lost, w.id}]
 		for _, v := range e.judge(w) {
+			// A failover answers only for the writes that it lost itself.
+			if v == belying && lostBefore {
+				continue
+			}
 			if f := (finding{v, w.id}); !l.reported[f] {
 				l.reported[f] = true
 				found[v] = append(found[v], w)

@@ -55,7 +55,9 @@ func TestALossIsChargedOnceToTheFaultThatCausedIt(t *testing.T) {
 	e := evidence{ran: map[string][]mark{"w": {{node: "a"}}}, stored: map[string][]int{"w": {0}}, reigns: [][]reign{nil}}
 	before := l.audit([]write{{id: "w", outcome: acknowledged}}, e)
 	e.stored = nil
-	during, after := l.audit(nil, e), l.audit(nil, e)
+	during := l.audit(nil, e)
+	e.claims = []claim{{from: "a", to: "b"}}
+	after := l.audit(nil, e)
 	if len(before) != 0 || len(during[lost]) != 1 || len(after) != 0 {
 		t.Errorf("three audits found %v, %v and %v", before, during, after)
 	}
