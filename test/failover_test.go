@@ -78,7 +78,8 @@ func TestNoConnectionStaysOnTheDemotedNodeEvenIfSentinelMayNotKill(t *testing.T)
 	old, next := cluster.Nodes[0], cluster.Nodes[1]
 	next.Dial().Must("REPLICAOF", "NO", "ONE")
 	old.Dial().Must("REPLICAOF", next.IP, portOf(next.Addr))
-	waitState(t, b, "holding")
+	waitMaster(t, b, next)
+	expectOn(t, c, next)
 	b.WaitLog("says it is a replica")
 	for _, s := range cluster.Sentinels {
 		admin := s.Dial()

@@ -132,7 +132,7 @@ func (v *View) adopt(master Master) {
 		return
 	}
 	info := v.Node(master.Address).Info
-	if emptied(v.lastInfo, info) {
+	if info.RunID != v.previous.RunID && emptied(v.lastInfo, info) {
 		v.EmptiedAt = v.Now
 	}
 	if v.last.None() {

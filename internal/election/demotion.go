@@ -1,6 +1,7 @@
 package election
 
 import (
+	"slices"
 	"time"
 
 	"github.com/baton/baton/internal/address"
@@ -67,6 +68,12 @@ func (v *View) repointing(n *Node) Demotion {
 		return Demotion{}
 	}
 	old, master := v.Node(v.Fence.Node), v.Node(v.Master.Address)
+	// The leader of the failover before may still be waiting to see this replica follow the old master. If it never does, it names that for good.
+	if slices.ContainsFunc(v.Voters(), func(s *Sentinel) bool {
+		return s.InProgress && s.Failover.Stage == Idle && v.SameNode(s.Master, old.Address)
+	}) {
+		return Demotion{}
+	}
 	// One that has writes which the master lacks is left to Sentinel, which paces full resyncs.
 	inStep := master.has(n.Position) || n.Position.History == master.Position.History
 	if v.Now.Sub(old.demotedAt) > demotionWindow || n.IsMaster || n.RunID == old.RunID || !inStep ||
