@@ -110,7 +110,7 @@ func collectPeers(s scrape.Writer, snapshot *sentinel.Snapshot) {
 			masters++
 		}
 	}
-	s.Gauge("masters", "Nodes that say they are master. It is 2 for about ten seconds after a planned failover.", float64(masters))
+	s.Gauge("masters", "Nodes that say they are master. It is 2 for about ten seconds after a planned failover with no demotion.", float64(masters))
 	for _, n := range snapshot.Names {
 		s := s.With("name", n.Name)
 		s.Flag("dns_up", "Whether its latest lookup succeeded.", n.Error == "" && len(n.Addrs) > 0)

@@ -34,6 +34,7 @@ func run(t testbed.TB) {
 	writers.WaitProgress(writesPerPhase)
 	seen := writers.Stop(master)
 
+	baton.WaitLog("lossless")
 	fmt.Printf("\nbaton's log:\n")
 	for line := range strings.Lines(baton.Log()) {
 		fmt.Print("  ", line)
@@ -45,5 +46,5 @@ func run(t testbed.TB) {
 	fmt.Printf("  errors                  %d\n", seen.Errors)
 	fmt.Printf("  connections moved       %.0f\n", baton.Metric("baton_connections_moved_total"))
 	fmt.Printf("  reconnects              %d\n", seen.Reconnects)
-	fmt.Printf("  longest pause           %.1f s\n", seen.Pause.Seconds())
+	fmt.Printf("  longest pause           %.2f s\n", seen.Pause.Seconds())
 }
