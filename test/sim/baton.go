@@ -23,6 +23,11 @@ type baton struct {
 	// trap is to befall it in a gap of the trapped thread.
 	trap    func()
 	trapped *thread
+	// beforeCommand is called between the decision to demote or kill, and the sending.
+	beforeCommand func()
+	// checksFence and onStep are for baton failover.
+	checksFence bool
+	onStep      func()
 
 	hosts          []string
 	nodeProbes     []*nodeProbe
@@ -31,6 +36,7 @@ type baton struct {
 	// lease and published are the watcher's, and route is what the loop last took of them.
 	lease            *lease
 	published, route route
+	servedID         string
 	nudges           lane
 	awaitsLease      bool
 	clients          []*client
@@ -39,17 +45,43 @@ type baton struct {
 }
 
 func (w *world) newBaton(number int, given []address.Address) *baton {
-	config := election.Config{Sentinels: given, HoldTimeout: 30 * time.Second, Fence: true}
-	b := &baton{
-		host: w.newHost("baton", number, 0), core: election.New(config, wall(w.now)), misses: func(*sentinel) bool { return false },
-		watcher: thread{world: w}, loop: thread{world: w}, lease: &lease{},
-	}
-	b.tick = timer{clock: &w.clock, thread: &b.watcher, do: b.ticked}
-	b.tick.reset(w.between(0, 200*ms))
+	b := w.newWatcher("baton", number, given)
 	for i := range 2 {
 		b.clients = append(b.clients, b.newClient(i+1))
 	}
 	return b
+}
+
+func (w *world) newWatcher(kind string, number int, given []address.Address) *baton {
+	config := election.Config{Sentinels: given, HoldTimeout: 30 * time.Second, Fence: true, Demote: w.demotes}
+	b := &baton{
+		host: w.newHost(kind, number, 0), core: election.New(config, wall(w.now)), misses: func(*sentinel) bool { return false },
+		watcher: thread{world: w}, loop: thread{world: w}, lease: &lease{},
+	}
+	b.tick = timer{clock: &w.clock, thread: &b.watcher, do: b.ticked}
+	b.tick.reset(w.between(0, 200*ms))
+	return b
+}
+
+// kill leaves what it has sent on its way.
+func (b *baton) kill() {
+	const forEver = 1000 * time.Hour
+	b.note(b.name, "ends", "")
+	b.life, b.trap = refusing, nil
+	for _, t := range []*thread{&b.cpu, &b.watcher, &b.loop} {
+		t.stall(forEver)
+	}
+	for _, p := range b.nodeProbes {
+		p.stop()
+	}
+	for _, p := range b.sentinelProbes {
+		p.stop()
+	}
+	for _, c := range b.clients {
+		c.unlink()
+		c.think.stop()
+	}
+	b.batons = slices.DeleteFunc(b.batons, func(other *baton) bool { return other == b })
 }
 
 func (b *baton) ticked() {
@@ -77,6 +109,9 @@ func (b *baton) step(event election.Event) { b.stepAt(b.now, event) }
 func (b *baton) stepAt(now moment, event election.Event) {
 	orders := b.core.Step(event, wall(now))
 	b.announce()
+	if b.onStep != nil {
+		b.onStep()
+	}
 	if b.stallsHere(&b.watcher) {
 		b.watcher.resumeWith(func() { b.obey(orders) })
 		return
@@ -109,7 +144,7 @@ func (b *baton) obeyNodes(orders []election.NodeOrder) {
 	for i := range orders {
 		order := &orders[i]
 		if p := b.nodeProbe(order.Node); p != nil {
-			p.fence = order.Fence
+			p.order = *order
 			p.setPace(order.Pace)
 		} else {
 			b.nodeProbes = append(b.nodeProbes, b.startNodeProbe(order))

@@ -50,7 +50,7 @@ func (b *baton) newClient(number int) *client {
 
 // rest is short only while a failover could hurt this client, which makes calm time cheap.
 func (c *client) rest() {
-	if c.leaving != nil && c.servedBy == c.leaving {
+	if c.leaving != nil && c.servedBy == c.leaving || c.now < c.busyUntil {
 		c.think.reset(c.between(ms, 20*ms))
 	} else {
 		c.think.reset(c.between(250*ms, 750*ms))

@@ -15,6 +15,8 @@ type faultKind struct {
 	// Unless one is a crash or late word, it may not cost a client an error or its connection either.
 	excused   []cause
 	minBatons int
+	// long says that its runs cost twice the usual or more. It gets half as many.
+	long bool
 	// given returns a baton's --sentinel. Nil means every Sentinel.
 	given func(*world) []address.Address
 }
@@ -22,7 +24,7 @@ type faultKind struct {
 func faultKinds() []faultKind {
 	return []faultKind{
 		{name: "none", play: noFault},
-		{name: "second failover", play: secondFailover},
+		{name: "second failover", play: secondFailover, long: true},
 		{name: "slow network", play: slowNetwork},
 		{name: "distant baton", play: distantBaton, excused: []cause{byLateWord}},
 		{name: "lagging replicas", play: laggingReplicas, excused: []cause{byLag}},
@@ -30,9 +32,9 @@ func faultKinds() []faultKind {
 		{name: "any event lost", play: eventsLost, excused: []cause{byLateWord}},
 		{name: "one deaf baton", play: deafBaton, excused: []cause{byLateWord}, minBatons: 2},
 		{name: "dead observers", play: deadObservers},
-		{name: "crashed master", play: crashedMaster, excused: []cause{byCrash}},
-		{name: "crashed master and Sentinel", play: crashedPod, excused: []cause{byCrash}},
-		{name: "master reborn empty", play: rebornMaster, excused: []cause{byCrash}},
+		{name: "crashed master", play: crashedMaster, excused: []cause{byCrash}, long: true},
+		{name: "crashed master and Sentinel", play: crashedPod, excused: []cause{byCrash}, long: true},
+		{name: "master reborn empty", play: rebornMaster, excused: []cause{byCrash}, long: true},
 
 		{name: "stopped baton", play: stalledBaton(stoppedProcess)},
 		{name: "paused machine", play: stalledBaton(pausedMachine)},
@@ -47,8 +49,26 @@ func faultKinds() []faultKind {
 
 		{name: "one Sentinel given", play: givenMayDie, given: firstSentinel},
 		{name: "balanced address", play: givenMayDie, given: balancer},
-		{name: "stray", play: strayReturns, given: withStray},
+		{name: "stray", play: strayReturns, given: withStray, long: true},
 		{name: "TILT", play: tiltedSentinel},
+
+		{name: "some do not demote", play: someDoNotDemote, minBatons: 2},
+		{name: "demotion refused", play: demotionRefused},
+		{name: "killed baton", play: killedBaton},
+		{name: "late command", play: lateCommand},
+		{name: "late command, master back", play: lateCommandAndReturn, minBatons: 2, long: true},
+		{name: "killed leader", play: killedLeader, long: true},
+		{name: "returning leader", play: returningLeader, excused: []cause{byRevival}, long: true},
+		{name: "killed leader and stall", play: killedLeaderAndStall, long: true},
+		{name: "dying candidate", play: dyingCandidate, excused: []cause{byCrash}, long: true},
+		{name: "deleted pod", play: deletedPod},
+		{name: "one replica", play: oneReplica},
+		{name: "on the heels", play: onTheHeels, excused: []cause{byLag}, long: true},
+		{name: "rival leader", play: rivalLeader, long: true},
+		{name: "Redis's FAILOVER", play: redisFailover, long: true},
+		{name: "command with lag", play: commandWithLag, long: true},
+		{name: "killed command", play: killedCommand, long: true},
+		{name: "command gives up", play: commandGivesUp, long: true},
 	}
 }
 

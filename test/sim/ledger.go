@@ -27,8 +27,8 @@ const (
 	onlyTheStall promise = "a stall with no failover costs nothing but the stall"
 	emptiedTrue  promise = "baton says that the data is gone if it is, and only then"
 	servedAgain  promise = "clients are served again"
-	// settles is the model's own: without it the others were not put to the test.
-	settles promise = "the nodes and Sentinels come to agree"
+	safeDemotion promise = "no master is demoted that has acknowledged writes which its successor lacks"
+	settles      promise = "the nodes and Sentinels come to agree on one master, unaided"
 )
 
 // cause is why an acknowledged write was lost.
@@ -43,10 +43,14 @@ const (
 	byLag
 	// byLateWord was passed on before word of the failover came, which took longer than promptWord to reach a baton that was awake.
 	byLateWord
+	// byRevival ran on the old master while a leader was dead, which then came back with its promotion.
+	byRevival
 	causes
 )
 
-func (c cause) String() string { return [...]string{"baton", "crash", "lag", "late word"}[c] }
+func (c cause) String() string {
+	return [...]string{"baton", "crash", "lag", "late word", "revived leader"}[c]
+}
 
 // write is the life of one request.
 type write struct {
@@ -58,7 +62,7 @@ type write struct {
 	// node and entry are where it ran. underFence says that some baton's fence should have held it.
 	node         *node
 	entry        *entry
-	runID        string
+	epoch        uint64
 	ranAt        moment
 	underFence   bool
 	acknowledged bool
@@ -69,9 +73,9 @@ type write struct {
 // promotion is a candidate's becoming master.
 type promotion struct {
 	epoch           uint64
-	from, to        *node
+	to              *node
+	leader          *sentinel
 	announcedAt, at moment
-	afterCrash      bool
 	// head is the candidate's at that moment.
 	head *entry
 }
@@ -85,12 +89,22 @@ type claim struct {
 	at       moment
 }
 
+// demotion is a baton's, with the data that each node had then.
+type demotion struct {
+	baton               *baton
+	node, successor     *node
+	head, successorHead *entry
+}
+
 // ledger sees everything as it really is, and takes nothing on the core's word.
 type ledger struct {
 	world      *world
 	writes     []*write
 	promotions []promotion
 	claims     []claim
+	demotions  []demotion
+	// tolerant is set by a fault that entitles any client to errors and closes.
+	tolerant bool
 	// emptied says that a master has come back with no data.
 	emptied bool
 	// disturbed counts the errors, and the closes to which no fault entitled baton.
@@ -104,9 +118,13 @@ type violation struct {
 	detail  string
 }
 
+func (l *ledger) broken(p promise) bool {
+	return slices.ContainsFunc(l.violations, func(v violation) bool { return v.promise == p })
+}
+
 // violate keeps the first breach of each promise.
 func (l *ledger) violate(p promise, format string, args ...any) {
-	if !slices.ContainsFunc(l.violations, func(v violation) bool { return v.promise == p }) {
+	if !l.broken(p) {
 		detail := fmt.Sprintf(format, args...)
 		l.violations = append(l.violations, violation{p, detail})
 		l.world.note("ledger", "BROKEN: "+string(p), detail)
@@ -142,7 +160,7 @@ func (l *ledger) ran(w *write, n *node) {
 	if w.entry != nil {
 		l.violate(atMostOnce, "write %d ran on %s and again on %s", w.number, w.node.name, n.name)
 	}
-	w.node, w.entry, w.runID, w.ranAt = n, n.head, n.runID, n.now
+	w.node, w.entry, w.epoch, w.ranAt = n, n.head, n.epoch, n.now
 	w.underFence = slices.ContainsFunc(l.world.batons, func(b *baton) bool { return fenceDue(b, n) })
 }
 
@@ -150,8 +168,8 @@ func (l *ledger) ran(w *write, n *node) {
 // of a poll that was under way, the gap after it, and the way to the node. A stall of either may break it.
 func fenceDue(b *baton, n *node) bool {
 	p := b.nodeProbe(n.address)
-	return p != nil && wall(b.stalledUntil).Before(p.fence.Since) && n.cpu.stalledUntil == 0 &&
-		wall(b.now-3*(b.delay+n.delay)-minGap).After(p.fence.Since) && wall(b.now+ms).Before(p.fence.Until)
+	return p != nil && wall(b.stalledUntil).Before(p.order.Fence.Since) && n.cpu.stalledUntil == 0 &&
+		wall(b.now-3*(b.delay+n.delay)-minGap).After(p.order.Fence.Since) && wall(b.now+ms).Before(p.order.Fence.Until)
 }
 
 func (l *ledger) answered(c *client, w *write, ok bool) {
@@ -179,18 +197,10 @@ func (l *ledger) closed(w *write) {
 	}
 }
 
-func (l *ledger) promoted(f failover, from *node) {
+func (l *ledger) promoted(leader *sentinel, f failover) {
 	to := f.candidate.node
-	l.promotions = append(l.promotions, promotion{
-		epoch: f.epoch, from: from, to: to, announcedAt: f.began, at: to.now, afterCrash: from.life != alive, head: to.head,
-	})
-}
-
-// fullResync leaves out that of a former master, for which nobody waits.
-func (l *ledger) fullResync(replica *node) {
-	if n := len(l.promotions); n > 0 && l.promotions[n-1].from != replica {
-		l.fullResyncs++
-	}
+	to.epoch = f.epoch
+	l.promotions = append(l.promotions, promotion{epoch: f.epoch, to: to, leader: leader, announcedAt: f.began, at: to.now, head: to.head})
 }
 
 func (l *ledger) calledLossless(b *baton, formerID string, master *node) {
@@ -201,11 +211,25 @@ func (l *ledger) calledLossless(b *baton, formerID string, master *node) {
 	}
 }
 
-// check holds a claim to every write that had run by then, and to all of its own baton's, whenever they were acknowledged.
+// check holds a claim to every write that had run by then, or that its own baton had passed on, whenever they were acknowledged.
 func (l *ledger) check(c claim) {
 	for _, w := range l.missingFrom(c.head) {
-		if w.masterID == c.formerID && (w.client.baton == c.baton || w.ranAt < c.at) {
+		if w.masterID == c.formerID && (w.ranAt < c.at || w.client.baton == c.baton && w.forwardedAt < c.at) {
 			l.violate(losslessTrue, "%s called the move to %s lossless, which lacks write %d", c.baton.name, c.master.name, w.number)
+		}
+	}
+}
+
+func (l *ledger) demoted(b *baton, n, successor *node) {
+	l.world.note(n.name, "is demoted by", b.name)
+	l.demotions = append(l.demotions, demotion{b, n, successor, n.head, successor.head})
+}
+
+func (l *ledger) checkDemotion(d demotion) {
+	for _, w := range l.missingFrom(d.successorHead) {
+		if d.head.includes(w.entry) {
+			l.violate(safeDemotion, "%s made %s follow %s, which lacked write %d", d.baton.name, d.node.name, d.successor.name, w.number)
+			return
 		}
 	}
 }
@@ -232,11 +256,14 @@ func (l *ledger) audit(master *node, excused []cause) {
 			l.violate(emptiedTrue, "it is %v, and %s says %v", l.emptied, b.name, said)
 		}
 	}
-	if l.disturbed > 0 && !slices.Contains(excused, byCrash) && !slices.Contains(excused, byLateWord) {
+	for _, d := range l.demotions {
+		l.checkDemotion(d)
+	}
+	if l.disturbed > 0 && !l.tolerant && !slices.Contains(excused, byCrash) && !slices.Contains(excused, byLateWord) {
 		l.violate(onlyAPause, "%d got an error, and %d were closed", l.errors, l.closes)
 	}
 	for _, w := range l.missingFrom(master.head) {
-		c := l.causeOf(w)
+		c := l.causeOf(w, master.head)
 		l.lost[c]++
 		if c == byBaton || !slices.Contains(excused, c) {
 			l.violate(nothingLost, "write %d of %s ran on %s, and %s lacks it (cause: %s)", w.number, w.client.name, w.node.name, master.name, c)
@@ -244,20 +271,29 @@ func (l *ledger) audit(master *node, excused []cause) {
 	}
 }
 
-func (l *ledger) causeOf(w *write) cause {
-	if l.emptied && w.runID != w.node.runID {
+// parting returns the promotion at which the final data set parted from one that had the write.
+func (l *ledger) parting(w *write, final *entry) (promotion, bool) {
+	for _, p := range slices.Backward(l.promotions) {
+		if p.to != w.node && w.entry.previous.includes(p.head.lastWrite()) && final.includes(p.head) {
+			return p, true
+		}
+	}
+	return promotion{}, false
+}
+
+func (l *ledger) causeOf(w *write, final *entry) cause {
+	p, parted := l.parting(w, final)
+	if died := w.node.diedAt; died > w.ranAt && (!parted || died < p.at || p.epoch < w.epoch) {
 		return byCrash
 	}
-	at := slices.IndexFunc(l.promotions, func(p promotion) bool { return p.from == w.node && !p.head.includes(w.entry) })
-	if at < 0 || w.underFence {
+	if !parted || w.underFence {
 		return byBaton
 	}
-	p := l.promotions[at]
 	wordAt, lackedFor := w.client.told.wordOf(p.epoch), p.at-w.ranAt
 	stalled := w.stalledUntil > p.announcedAt
 	switch {
-	case p.afterCrash:
-		return byCrash
+	case p.at < p.leader.diedAt && p.leader.diedAt < w.forwardedAt && p.leader.life == alive:
+		return byRevival
 	case w.forwardedAt > wordAt:
 		return byBaton
 	case !stalled && wordAt-p.announcedAt > promptWord:

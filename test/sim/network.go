@@ -29,6 +29,7 @@ type host struct {
 	address address.Address
 	addr    netip.AddrPort
 	life    life
+	diedAt  moment
 	// delay is the most that it adds to each message to or from it.
 	delay time.Duration
 	// cpu reads all that it is sent. Until offlineUntil, that is dropped.
@@ -40,6 +41,8 @@ type host struct {
 	accepted []*conn
 	// pausedUntil is the end of CLIENT PAUSE WRITE.
 	pausedUntil moment
+	// handingOver is the pause of Redis's own FAILOVER.
+	handingOver bool
 }
 
 func (w *world) newHost(kind string, number int, port uint16) *host {
@@ -50,11 +53,11 @@ func (w *world) newHost(kind string, number int, port uint16) *host {
 	}
 }
 
-func (h *host) paused() bool { return h.now < h.pausedUntil }
+func (h *host) paused() bool { return h.now < h.pausedUntil || h.handingOver }
 
 func (h *host) die(how life) {
 	h.note(h.name, "dies", [...]string{refusing: "and refuses connections", silent: "in silence"}[how])
-	h.life, h.pausedUntil = how, 0
+	h.life, h.diedAt, h.pausedUntil = how, h.now, 0
 	for _, c := range slices.Clone(h.accepted) {
 		c.kill()
 	}
@@ -76,13 +79,26 @@ func (h *host) wireTo(to *host) wire { return wire{from: h, to: to, reader: &to.
 func (w *wire) send(arrive func()) {
 	most := w.from.delay + w.to.delay
 	w.last = max(w.last, w.from.now+w.lag+w.from.between(most/2, most))
-	for timeout := retransmission; w.last < w.to.offlineUntil; timeout *= 2 {
-		w.last += timeout
-		if w.reader == nil {
-			w.to.repeatedAt = max(w.to.repeatedAt, w.last)
-		}
+	if w.from.now < w.to.offlineUntil {
+		w.repeat(arrive)
+		return
 	}
 	w.from.add(w.last, arrive, w)
+}
+
+// repeat sends a message again and again until it gets through, unless the sender's machine dies first.
+func (w *wire) repeat(arrive func()) {
+	for timeout := retransmission; w.last < w.to.offlineUntil; timeout *= 2 {
+		w.last += timeout
+	}
+	if w.reader == nil {
+		w.to.repeatedAt = max(w.to.repeatedAt, w.last)
+	}
+	w.from.add(w.last, func() {
+		if w.from.life != silent {
+			arrive()
+		}
+	}, w)
 }
 
 // conn is one TCP connection. Each end learns late of what the other has done.

@@ -13,6 +13,15 @@ type node struct {
 	runID string
 	// master is nil on a master.
 	master *node
+	// wasMaster says that it was one before it followed that. Its full resync is not counted, as nobody waits for it.
+	wasMaster bool
+	// epoch is that of the failover which last made it master.
+	epoch uint64
+	// barred is replica-priority 0.
+	barred bool
+	// knocks is the failed calls of CLIENT PAUSE. refusesBaton is an ACL without REPLICAOF.
+	knocks       int64
+	refusesBaton bool
 
 	// head is all its data. history is its replication id, and inherited is
 	// master_replid2 with the last offset of that, which is second_repl_offset less one.
@@ -29,14 +38,9 @@ type node struct {
 }
 
 func (w *world) newNode(number int) *node {
-	n := &node{host: w.newHost("node", number, 6379), runID: w.newID(), inherited: noInheritance(), lag: w.between(0, 20*ms)}
+	n := &node{host: w.newHost("node", number, 6379), runID: w.newID(), lag: w.between(0, 20*ms)}
 	w.after(w.between(0, replicationPing), n.pingReplicas)
 	return n
-}
-
-// noInheritance is what internal/probe makes of a second_repl_offset of -1.
-func noInheritance() election.Position {
-	return election.Position{History: "0000000000000000000000000000000000000000", Offset: -2}
 }
 
 func (n *node) position() election.Position {
@@ -47,11 +51,16 @@ func (n *node) writable() bool { return n.master == nil && n.online() >= n.minRe
 
 func (n *node) info() election.Info {
 	online := n.online()
-	return election.Info{
+	info := election.Info{
 		RunID: n.runID, IsMaster: n.master == nil, LinkUp: n.linkUp(),
 		Writable: online >= n.minReplicas, Syncing: n.minReplicas > 0 && n.connected() > online,
 		Position: n.position(), Inherited: n.inherited, Keys: n.head.keys, LoadedNothing: n.loadedKeys == 0,
+		Knocks: n.knocks, HandingOver: n.handingOver,
 	}
+	if n.master != nil {
+		info.Upstream = n.master.address
+	}
+	return info
 }
 
 // set runs a client's write, and reports false for -READONLY and -NOREPLICAS.
@@ -75,7 +84,7 @@ func (n *node) publishHello() {
 
 // pause is CLIENT PAUSE WRITE. Of two pauses the later end wins.
 func (n *node) pause(length time.Duration) {
-	if !n.paused() {
+	if n.now >= n.pausedUntil {
 		n.note(n.name, "pauses", "")
 		n.after(length, n.resume)
 	}
@@ -87,14 +96,52 @@ func (n *node) resume() {
 		n.cpu.run(nil, n.resume)
 		return
 	}
-	if n.paused() {
+	if n.now < n.pausedUntil {
 		n.at(n.pausedUntil, n.resume)
+	}
+	if n.paused() {
 		return
 	}
 	n.note(n.name, "resumes", "")
 	n.catchUp()
 	for _, c := range slices.Clone(n.accepted) {
 		c.release()
+	}
+}
+
+// demote is a baton's REPLICAOF. It returns the error.
+func (n *node) demote(b *baton, successor *node) string {
+	switch {
+	case n.refusesBaton:
+		return "NOPERM"
+	case n.handingOver:
+		return "ERR REPLICAOF not allowed while failing over."
+	case n.master == nil:
+		n.ledger.demoted(b, n, successor)
+	}
+	n.replicaOf(successor)
+	return ""
+}
+
+// failOverTo is Redis's own FAILOVER. It learns that the target has everything from an ACK, which comes each second.
+func (n *node) failOverTo(target *node) {
+	n.note(n.name, "hands over to", target.name)
+	n.handingOver = true
+	var acknowledged func()
+	acknowledged = func() {
+		if target.head == n.head {
+			n.replicaOf(target)
+		} else {
+			n.after(time.Second, acknowledged)
+		}
+	}
+	n.after(n.between(0, time.Second), acknowledged)
+}
+
+func (n *node) endHandover() {
+	if n.handingOver {
+		n.handingOver = false
+		n.resume()
 	}
 }
 
@@ -115,6 +162,6 @@ func (n *node) crash(how life) {
 // restart brings it back as a master with no data.
 func (n *node) restart() {
 	n.note(n.name, "restarts", "")
-	n.life, n.runID, n.master = alive, n.newID(), nil
-	n.head, n.history, n.inherited, n.loadedKeys = &entry{}, n.newID(), noInheritance(), 0
+	n.life, n.runID, n.master, n.knocks = alive, n.newID(), nil, 0
+	n.head, n.history, n.inherited, n.loadedKeys = &entry{}, n.newID(), election.Position{}, 0
 }

@@ -5,17 +5,19 @@ import (
 	"github.com/baton/baton/internal/fault"
 )
 
-// nodeProbe polls one node, and carries out its fence.
+// nodeProbe polls one node, and carries out its fence and its demotion.
 type nodeProbe struct {
 	poller
 	node  *node
-	fence election.Fence
+	order election.NodeOrder
+	// linkNumber counts the links that were greeted.
+	linkNumber, killedOn election.Link
 	// info is what the node last said.
 	info election.Info
 }
 
 func (b *baton) startNodeProbe(order *election.NodeOrder) *nodeProbe {
-	p := &nodeProbe{node: b.node(order.Node), fence: order.Fence}
+	p := &nodeProbe{node: b.node(order.Node), order: *order}
 	p.ask = p.askNode
 	p.failure = func(f fault.Fault) election.Event { return election.NodeFailed{Node: p.node.address, Fault: f} }
 	p.reach = func() *host { return p.node.host }
@@ -24,33 +26,60 @@ func (b *baton) startNodeProbe(order *election.NodeOrder) *nodeProbe {
 }
 
 func (p *nodeProbe) askNode() {
-	link, n := p.link, p.node
-	answer := election.NodeAnswered{Node: n.address, Addr: n.addr, AskedAt: wall(p.askedAt)}
-	// A new link has yet to learn the node's role, so its first poll pauses nothing.
-	if length := p.fence.PauseDue(p.info, answer.AskedAt); length > 0 && p.state != greeting {
-		answer.Pause = &election.PauseSent{Length: length}
+	b, n := p.baton, p.node
+	if p.state == greeting {
+		// A new link has yet to learn the node's role, so its first poll pauses nothing.
+		p.info = election.Info{}
+		p.linkNumber++
 	}
-	send := func() {
-		p.deadline.reset(election.QueryTimeout)
-		link.ask(func() {
-			if answer.Pause != nil && p.baton.breakage != brokenFence {
-				n.pause(answer.Pause.Length)
-			}
-			answer.Info = n.info()
-			link.reply(func() {
-				p.info = answer.Info
-				p.answered(func() {
-					p.baton.told.role(n, answer.Info.IsMaster)
-					p.baton.step(answer)
-				})
+	answer := &election.NodeAnswered{Node: n.address, Addr: n.addr, Link: p.linkNumber, AskedAt: wall(p.askedAt)}
+	switch length := p.order.Fence.PauseDue(p.info, answer.AskedAt); {
+	case p.order.Demotion.Due(p.linkNumber, p.info, answer.AskedAt):
+		answer.Demotion = &election.Sent{}
+	case length > 0 || b.checksFence:
+		answer.Pause = &election.PauseSent{Length: length}
+	case p.order.KillOn == p.linkNumber && p.killedOn != p.linkNumber && !p.info.IsMaster:
+		answer.Kill, p.killedOn = &election.Sent{}, p.linkNumber
+	}
+	if b.beforeCommand != nil && (answer.Demotion != nil || answer.Kill != nil) {
+		b.beforeCommand()
+	}
+	successor := b.node(p.order.Demotion.To)
+	if b.breakage == brokenDemotion && answer.Pause != nil && b.core.Failover.Stage == election.Selected {
+		if candidate := b.node(b.core.Failover.Candidate); candidate.master == nil {
+			answer.Pause, answer.Demotion, successor = nil, &election.Sent{}, candidate
+		}
+	}
+	if b.stallsHere(&b.cpu) {
+		b.cpu.resumeWith(func() { p.send(answer, successor) })
+	} else {
+		p.send(answer, successor)
+	}
+}
+
+// send has the node fill in the answer.
+func (p *nodeProbe) send(answer *election.NodeAnswered, successor *node) {
+	b, link, n := p.baton, p.link, p.node
+	p.deadline.reset(election.QueryTimeout)
+	link.ask(func() {
+		switch {
+		case answer.Demotion != nil:
+			answer.Demotion.Refusal = n.demote(b, successor)
+		case answer.Kill != nil:
+			n.note(n.name, "has its clients killed by", b.name)
+			n.killClients(link)
+		case answer.Pause != nil && answer.Pause.Length > 0 && b.breakage != brokenFence:
+			n.pause(answer.Pause.Length)
+		}
+		answer.Info = n.info()
+		link.reply(func() {
+			p.info = answer.Info
+			p.answered(func() {
+				b.told.role(n, answer.Info.IsMaster)
+				b.step(*answer)
 			})
 		})
-	}
-	if p.baton.stallsHere(&p.baton.cpu) {
-		p.baton.cpu.resumeWith(send)
-	} else {
-		send()
-	}
+	})
 }
 
 // sentinelProbe polls one address of a Sentinel, and subscribes to it over a second link.

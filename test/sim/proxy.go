@@ -61,13 +61,16 @@ func (b *baton) publish() {
 		next.gate = min(next.gate, election.Held)
 	case b.breakage == brokenMove && last.node != nil:
 		next.id, next.node = last.id, last.node
-	case b.breakage == brokenProof && next.id != last.id:
-		inherits = b.clients[0].linkID
+	case b.breakage == brokenProof && core.Master.ID != b.servedID:
+		inherits = b.servedID
 	}
 	b.published = next
 	b.note(b.name, "is "+next.gate.String(), core.Master.Address.String()+" "+core.Reason)
-	if inherits != "" && next.node != nil {
+	if inherits != "" && core.State == election.Serving {
 		b.ledger.calledLossless(b, inherits, next.node)
+	}
+	if core.State == election.Serving {
+		b.servedID = core.Master.ID
 	}
 	b.nudge()
 }

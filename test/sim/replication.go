@@ -29,6 +29,14 @@ func (e *entry) includes(other *entry) bool {
 	return e == other
 }
 
+// lastWrite skips hellos and pings.
+func (e *entry) lastWrite() *entry {
+	for e.write == nil && e.previous != nil {
+		e = e.previous
+	}
+	return e
+}
+
 // stream is a replica's connection to its master.
 type stream struct {
 	*conn
@@ -99,7 +107,7 @@ func (n *node) replicaOf(master *node) {
 	if master == n.master {
 		return
 	}
-	n.master = master
+	n.master, n.wasMaster = master, n.master == nil && n.now > dawn
 	n.dropUplink()
 	if master == nil {
 		n.note(n.name, "becomes master", "")
@@ -156,6 +164,10 @@ func (n *node) connect() {
 }
 
 func (n *node) psync(s *stream, from election.Position) {
+	if s.replica.handingOver {
+		n.replicaOf(nil)
+		n.epoch = s.replica.epoch
+	}
 	if n.master != nil && !n.linkUp() {
 		s.kill() // -NOMASTERLINK
 		return
@@ -166,8 +178,11 @@ func (n *node) psync(s *stream, from election.Position) {
 		n.partialSync(s)
 		return
 	}
+	s.reply(s.replica.endHandover)
 	n.note(s.replica.name, "needs a full resync from", n.name)
-	n.ledger.fullResync(s.replica)
+	if !s.replica.wasMaster {
+		n.ledger.fullResyncs++
+	}
 	n.after(fullSyncDelay+n.between(0, time.Second), func() { n.fullSync(s) })
 }
 
@@ -180,6 +195,7 @@ func (n *node) partialSync(s *stream) {
 		if replica.history != history {
 			replica.shiftHistory(history)
 		}
+		replica.endHandover()
 	})
 	s.feed(n.head)
 }
@@ -193,7 +209,7 @@ func (n *node) fullSync(s *stream) {
 	s.reply(func() {
 		n.note(replica.name, "has loaded the data of", n.name)
 		s.up, s.received = true, head
-		replica.head, replica.history, replica.inherited, replica.loadedKeys = head, history, noInheritance(), head.keys
+		replica.head, replica.history, replica.inherited, replica.loadedKeys = head, history, election.Position{}, head.keys
 		replica.dropReplicas()
 	})
 }

@@ -3,14 +3,18 @@ package sim
 import (
 	"slices"
 	"time"
+
+	"github.com/baton/baton/internal/election"
 )
 
 const (
 	// servedWithin counts from when the Sentinels agree on a master that takes writes. It
 	// allows for a baton that hears no event, and so learns of it from a poll.
 	servedWithin = 2 * time.Second
+	// quietFailover is how long baton waits for a leader that has died.
+	quietFailover = 3 * time.Second
 	// patience allows for several split votes.
-	patience = 10 * time.Minute
+	patience = 5 * time.Minute
 )
 
 // play is a whole run: a calm, the fault, its aftermath, and the audit.
@@ -18,11 +22,14 @@ func (w *world) play() {
 	w.expect(servedAgain, 5*time.Second, "at the start", func() bool { return w.allServedBy(w.nodes[0]) })
 	w.wait(w.between(time.Second, 2*time.Second))
 	w.fault.play(w)
-	// The old master is converted after ten calm seconds, which would be a quarter of the cost of every run.
-	if w.oneIn(4) {
+	// Unless it is demoted, the old master is converted after ten calm seconds, which would be a quarter of the cost of a run.
+	if w.demotes || w.oneIn(4) {
 		w.settle()
 	}
 	w.wait(w.untilAwake() + time.Second) // past the end of any pause
+	if w.demotes {
+		w.settle() // a baton that woke late may have changed a role
+	}
 	if w.expect(settles, patience, "at the end", func() bool { return w.agreed() != nil }) {
 		w.ledger.audit(w.agreed(), w.fault.excused)
 	}
@@ -42,7 +49,7 @@ func (w *world) wait(d time.Duration) {
 // expect lets time pass until the condition holds. If it does not within the limit, the promise is broken.
 func (w *world) expect(p promise, limit time.Duration, what string, holds func() bool) bool {
 	for end := w.now + limit; !holds(); w.wait(50 * ms) {
-		if w.now >= end {
+		if w.now >= end || w.ledger.broken(settles) {
 			w.ledger.violate(p, "not within %v %s", limit, what)
 			return false
 		}
@@ -62,13 +69,7 @@ func (w *world) hurry(master *node) {
 	}
 }
 
-// failOver has the clients write fast, calls begin, and returns once they are served by another master.
-func (w *world) failOver(begin func(old *node)) {
-	old := w.agreed()
-	if old == nil {
-		w.ledger.violate(settles, "not before the failover")
-		return
-	}
+func (w *world) leadUpTo(old *node) {
 	w.ledger.pauses = append(w.ledger.pauses, 0)
 	w.hurry(old)
 	// A replica that lags is to be behind by a stream of writes when it begins.
@@ -77,6 +78,36 @@ func (w *world) failOver(begin func(old *node)) {
 		f()
 	}
 	w.atFailover = nil
+}
+
+// upset is failOver for one that may come to nothing, or bring others. It returns once all is calm, under any master.
+func (w *world) upset(begin func()) {
+	w.leadUpTo(w.agreed())
+	w.after(1500*ms, func() { w.leaving = nil })
+	begin()
+	w.wait(1500 * ms)
+	calm := func() bool {
+		return w.allLinked() && w.agreed().writable() && w.untilAwake() == 0 &&
+			!slices.ContainsFunc(w.sentinels, func(s *sentinel) bool { return s.life == alive && s.failover.stage() != election.Idle })
+	}
+	if w.expect(settles, patience, "on one master", calm) {
+		for _, b := range w.batons {
+			for _, c := range b.clients {
+				c.servedBy = nil
+			}
+		}
+		w.expectServed(w.agreed(), quietFailover+servedWithin)
+	}
+}
+
+// failOver has the clients write fast, calls begin, and returns once they are served by another master.
+func (w *world) failOver(begin func(old *node)) {
+	old := w.agreed()
+	if old == nil {
+		w.ledger.violate(settles, "not before the failover")
+		return
+	}
+	w.leadUpTo(old)
 	begin(old)
 	var master *node
 	ready := func() bool {
@@ -84,19 +115,19 @@ func (w *world) failOver(begin func(old *node)) {
 		return master != nil && master != old && master.writable()
 	}
 	if w.expect(settles, patience, "on a new master", ready) {
-		w.expectServed(master)
+		w.expectServed(master, servedWithin)
 	}
 	w.leaving = nil
 }
 
 // expectServed counts anew from the end of a baton's stall, unless that is one of starvation.
-func (w *world) expectServed(master *node) {
-	for end := w.now + servedWithin; !w.allServedBy(master); w.wait(50 * ms) {
+func (w *world) expectServed(master *node, within time.Duration) {
+	for end := w.now + within; !w.allServedBy(master); w.wait(50 * ms) {
 		if d := w.untilAwake(); d > longestStarving {
-			end = w.now + d + servedWithin
+			end = w.now + d + within
 		}
 		if w.now >= end {
-			w.ledger.violate(servedAgain, "not within %v of %s being ready", servedWithin, master.name)
+			w.ledger.violate(servedAgain, "not within %v of %s being ready", within, master.name)
 			return
 		}
 	}
@@ -133,13 +164,15 @@ func (w *world) anyMoment() time.Duration {
 // planned is SENTINEL FAILOVER, sent until the leader has seen a promotion. One can come to nothing:
 // a Sentinel that last saw the candidate as a former master makes it a replica again.
 func (w *world) planned(leader *sentinel) {
-	w.failOver(func(old *node) {
-		w.expect(settles, patience, "on a candidate", func() bool {
-			if leader.named() == old {
-				leader.askFailover()
-			}
-			return leader.named() != old
-		})
+	w.failOver(func(old *node) { w.askUntilPromoted(leader, old) })
+}
+
+func (w *world) askUntilPromoted(leader *sentinel, old *node) {
+	w.expect(settles, patience, "on a candidate", func() bool {
+		if leader.named() == old {
+			leader.askFailover()
+		}
+		return leader.named() != old
 	})
 }
 
@@ -167,7 +200,8 @@ func (w *world) agreed() *node {
 
 func (w *world) oneMaster() bool {
 	master := w.agreed()
-	return master != nil && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.life == alive && n != master && n.master != master })
+	return master != nil && master.life == alive && master.master == nil &&
+		!slices.ContainsFunc(w.nodes, func(n *node) bool { return n.life == alive && n != master && n.master != master })
 }
 
 func (w *world) allLinked() bool {

@@ -71,6 +71,14 @@ func (s *sentinel) tick() {
 	s.after(time.Duration(1000/(10+s.IntN(10)))*ms, s.tick)
 }
 
+// restart keeps what is in its file: the epochs, and the master that it named.
+func (s *sentinel) restart() {
+	s.note(s.name, "restarts", "")
+	s.life, s.runID, s.tickedAt, s.subscribers = alive, s.newID(), 0, nil
+	s.switchMaster(s.named())
+	s.tick()
+}
+
 func (s *sentinel) tilted() bool { return s.now < s.tiltUntil }
 
 // named is SENTINEL GET-MASTER-ADDR-BY-NAME.
@@ -84,7 +92,7 @@ func (s *sentinel) named() *node {
 // answer is what internal/probe makes of a Sentinel's replies.
 func (s *sentinel) answer() election.Answer {
 	a := election.Answer{
-		ID: s.id, RunID: s.runID, Tilt: s.tilted(), PeerList: make([]election.Peer, 0, len(s.peers)),
+		ID: s.id, RunID: s.runID, Tilt: s.tilted(), InProgress: s.failover.step != noFailover, PeerList: make([]election.Peer, 0, len(s.peers)),
 		Master: s.named().address, Epoch: s.configEpoch, DownAfter: s.downAfter, Quorum: quorum, Peers: len(s.peers),
 	}
 	if s.named() == s.master.node {
@@ -95,6 +103,9 @@ func (s *sentinel) answer() election.Answer {
 	}
 	for _, r := range s.replicas {
 		a.Replicas = append(a.Replicas, r.node.address)
+		if !r.down && r.link != nil && !r.node.barred {
+			a.Promotable = append(a.Promotable, r.node.address)
+		}
 	}
 	for _, p := range s.peers {
 		// In place of its pings: a refusal shows at once, and silence after down-after.

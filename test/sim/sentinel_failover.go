@@ -53,14 +53,18 @@ func (f *failover) stage() election.Stage {
 	return election.Idle
 }
 
-// askFailover is SENTINEL FAILOVER. It does nothing where that gives -INPROG or -NOGOODSLAVE.
-func (s *sentinel) askFailover() {
-	if s.failover.step == noFailover && s.bestReplica() != nil {
-		s.startFailover(true)
+// askFailover is SENTINEL FAILOVER. It reports false for -INPROG and -NOGOODSLAVE.
+func (s *sentinel) askFailover() bool {
+	if s.failover.step != noFailover || s.bestReplica() == nil {
+		return false
 	}
+	s.startFailover(true)
+	return true
 }
 
 func (s *sentinel) startFailover(planned bool) {
+	s.busyUntil = s.now + 400*ms
+	s.hurry(s.leaving)
 	s.raiseEpoch(s.currentEpoch + 1)
 	s.failover = failover{epoch: s.currentEpoch, planned: planned, began: s.now}
 	s.triedAt = s.now + s.between(0, time.Second)
@@ -112,7 +116,7 @@ func (s *sentinel) bestReplica() *watched {
 		validity = 5 * pingPeriod
 	}
 	fit := slices.DeleteFunc(slices.Clone(s.replicas), func(r *watched) bool {
-		return r.down || r.link == nil || s.since(r.pongAt) > 5*pingPeriod || s.since(r.infoAt) > validity
+		return r.node.barred || r.down || r.link == nil || s.since(r.pongAt) > 5*pingPeriod || s.since(r.infoAt) > validity
 	})
 	if len(fit) == 0 {
 		return nil
@@ -131,8 +135,8 @@ func (w *watched) replicaOffset() int64 {
 }
 
 func (s *sentinel) promote() {
-	f, from := s.failover, s.master.node
-	f.candidate.replicaOf(nil, func() { s.ledger.promoted(f, from) })
+	f := s.failover
+	f.candidate.replicaOf(nil, func() { s.ledger.promoted(s, f) })
 	s.enter(waitPromotion, "+failover-state-wait-promotion", f.candidate)
 }
 

@@ -13,9 +13,14 @@ import (
 	"testing"
 )
 
+// rota has every kind of fault, and then those that are not long again.
+func rota() []faultKind {
+	return append(faultKinds(), slices.DeleteFunc(faultKinds(), func(k faultKind) bool { return k.long })...)
+}
+
 // seeded takes the kinds of fault in turn.
 func seeded(seed uint64) options {
-	kinds := faultKinds()
+	kinds := rota()
 	return options{seed: seed, fault: kinds[seed%uint64(len(kinds))]}
 }
 
@@ -79,20 +84,26 @@ func complaint(r result) string {
 }
 
 // TestPromisesHold runs SIM_COUNT seeds from SIM_SEED, or with SIM_FAULT as many of that fault's. A lone seed prints its trace.
+// SIM_DEMOTION, on or off, overrides the seed's choice, so that the two can be compared.
 func TestPromisesHold(t *testing.T) {
 	first, count := setting(t, "SIM_SEED", 1), setting(t, "SIM_COUNT", 110)
 	if count == 0 {
 		t.Fatal("SIM_COUNT is 0")
 	}
+	demotion, known := map[string]demotionSetting{"": demotionBySeed, "off": demotionOff, "on": demotionOn}[os.Getenv("SIM_DEMOTION")]
+	if !known {
+		t.Fatal("SIM_DEMOTION is neither on nor off")
+	}
 	offset, stride := first, uint64(1)
 	if name := os.Getenv("SIM_FAULT"); name != "" {
-		stride = uint64(len(faultKinds()))
+		stride = uint64(len(rota()))
 		for kind := kindNamed(t, name); seeded(offset).fault.name != kind.name; {
 			offset++
 		}
 	}
 	results := runSeeds(first, count, func(seed uint64) options {
 		o := seeded(offset + (seed-first)*stride)
+		o.demotion = demotion
 		if count == 1 {
 			o.trace = os.Stdout
 		}
@@ -109,19 +120,18 @@ func TestPromisesHold(t *testing.T) {
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
-	kinds := uint64(len(faultKinds()))
-	for seed := range kinds {
+	for seed := range uint64(len(faultKinds())) {
 		var trace strings.Builder
 		traced := seeded(seed)
 		traced.trace = &trace
-		first, again, other := run(seeded(seed)), run(traced), run(seeded(seed+kinds))
+		first, again, other := run(seeded(seed)), run(traced), run(seeded(seed+uint64(len(rota()))))
 		if first.hash != again.hash {
 			t.Errorf("seed %d gave the hashes %x and %x", seed, first.hash, again.hash)
 		}
 		if first.hash == other.hash {
 			t.Errorf("seeds %d and %d gave one hash", seed, other.seed)
 		}
-		if !strings.Contains(trace.String(), "+switch-master") {
+		if text := trace.String(); !strings.Contains(text, "+try-failover") && !strings.Contains(text, "command1") {
 			t.Errorf("the trace of seed %d shows no failover:\n%s", seed, &trace)
 		}
 	}
@@ -146,6 +156,7 @@ func TestTheLedgerReportsABrokenBaton(t *testing.T) {
 		{"lease, on a paused machine", brokenLease, "paused machine", nothingLost},
 		{"lease, with a stalled watcher", brokenLease, "stalled watcher", nothingLost},
 		{"lease, when starved", brokenLease, "starved batons", nothingLost},
+		{"demotion", brokenDemotion, "lagging replicas", safeDemotion},
 		{"withholding", brokenWithholding, "late write", nothingLost},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -43,6 +43,10 @@ func (t *told) wordOf(epoch uint64) moment {
 	return t.words[epoch-1]
 }
 
+// deposed forgets an epoch that has died with the only Sentinel that had it.
 func (t *told) deposed(n *node) bool {
-	return t.named != nil && t.named != n || slices.Contains(t.replicas, n)
+	if !slices.ContainsFunc(n.sentinels, func(s *sentinel) bool { return s.life == alive && s.configEpoch >= t.epoch }) {
+		t.named, t.epoch = nil, 0
+	}
+	return t.named != n && t.epoch > n.epoch || slices.Contains(t.replicas, n)
 }

@@ -42,6 +42,18 @@ const (
 	brokenLease
 	// brokenWithholding looks at the lease before it reads a reply, and not after.
 	brokenWithholding
+	// brokenDemotion demotes as soon as the candidate is master, whatever that lacks.
+	brokenDemotion
+)
+
+// demotionSetting is the batons' --demote.
+type demotionSetting uint8
+
+const (
+	// demotionBySeed has it off in one run of four.
+	demotionBySeed demotionSetting = iota
+	demotionOff
+	demotionOn
 )
 
 // options are all that a run depends on.
@@ -49,6 +61,7 @@ type options struct {
 	seed     uint64
 	fault    faultKind
 	breakage breakage
+	demotion demotionSetting
 	// trace, if set, gets a line for each thing that happens.
 	trace io.Writer
 }
@@ -71,6 +84,7 @@ type world struct {
 	hash   hash.Hash64
 	line   []byte
 
+	demotes     bool
 	minReplicas int
 	downAfter   time.Duration
 	nodes       []*node
@@ -80,6 +94,8 @@ type world struct {
 	stray *sentinel
 	// leaving is the master of which a failover is near or under way.
 	leaving *node
+	// busyUntil has every client write fast, for a failover that the script has not begun.
+	busyUntil moment
 	// atFailover is called as the next one begins.
 	atFailover []func()
 }
@@ -94,8 +110,9 @@ func newWorld(o options) *world {
 	w := &world{options: o, clock: clock{now: dawn}, dice: dice{rand.New(rand.NewPCG(o.seed, 0))}, hash: fnv.New64a()}
 	w.ledger.world = w
 	w.minReplicas, w.downAfter = w.IntN(2), pick(w.dice, 5*time.Second, 10*time.Second)
+	w.demotes = !w.oneIn(4) && o.demotion == demotionBySeed || o.demotion == demotionOn
 	batons := max(pick(w.dice, 1, 1, 2, 3), o.fault.minBatons)
-	w.note("world", o.fault.name, fmt.Sprintf("with %d batons, min-replicas-to-write %d, down-after %v", batons, w.minReplicas, w.downAfter))
+	w.note("world", o.fault.name, fmt.Sprintf("with %d batons, demotion %v, min-replicas-to-write %d, down-after %v", batons, w.demotes, w.minReplicas, w.downAfter))
 	w.startNodes()
 	w.startSentinels()
 	given := everySentinel

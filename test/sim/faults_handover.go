@@ -1,0 +1,226 @@
+package sim
+
+import (
+	"slices"
+	"time"
+)
+
+// mayDisturb entitles every client to errors and closes.
+func (w *world) mayDisturb() { w.ledger.tolerant = true }
+
+func someDoNotDemote(w *world) {
+	w.batons[0].core.Config.Demote = false
+	if w.oneIn(2) {
+		w.batons[0], w.batons[1] = w.batons[1], w.batons[0]
+		w.stallDuring(w.anyStall())
+	}
+	w.planned(w.anySentinel())
+}
+
+func demotionRefused(w *world) {
+	for _, n := range w.nodes {
+		n.refusesBaton = true
+	}
+	w.planned(w.anySentinel())
+}
+
+// killedBaton is started again, perhaps in the middle of the same failover.
+func killedBaton(w *world) {
+	b := w.batons[0]
+	kill := func() {
+		b.kill()
+		w.after(w.between(0, pick(w.dice, 100*ms, 2*time.Second)), func() {
+			next := w.newBaton(4, everySentinel(w))
+			w.batons = append(w.batons, next)
+			next.mayClose()
+			for _, c := range next.clients {
+				c.servedBy = w.leaving
+				c.rest()
+			}
+		})
+	}
+	w.during(w.anyMoment(), func() { b.strike(kill) })
+	w.planned(w.anySentinel())
+	w.wait(2 * time.Second)
+	w.expectServed(w.agreed(), servedWithin)
+}
+
+// lateCommand stalls a baton that has just decided to demote, or to kill. Meanwhile there may be another failover.
+func lateCommand(w *world) {
+	w.stallBeforeCommand(w.batons[0], pick(w.dice, w.stallLength(), 15*time.Second))
+	w.planned(w.anySentinel())
+}
+
+func (w *world) stallBeforeCommand(b *baton, d time.Duration) {
+	b.mayClose()
+	b.beforeCommand = func() {
+		if len(w.batons) > 1 || !w.oneIn(3) {
+			b.beforeCommand = nil
+			b.stall(stoppedProcess, d)
+		}
+	}
+}
+
+// lateCommandAndReturn has the old master be master again by the time that the baton wakes.
+func lateCommandAndReturn(w *world) {
+	b := w.batons[0]
+	w.nodes[2].crash(refusing)
+	// Until then the first leader would wait for it, and a failover back to the node that it is replacing divides the Sentinels.
+	w.wait(w.downAfter + 2*pingPeriod)
+	w.mayDisturb()
+	w.stallBeforeCommand(b, w.between(3*time.Second, 15*time.Second))
+	w.upset(func() {
+		for range 2 {
+			leader, old := w.anySentinel(), w.agreed()
+			w.askUntilPromoted(leader, old)
+			w.expect(settles, patience, "on every replica's link", w.allLinked)
+			w.wait(w.between(300*ms, time.Second))
+		}
+	})
+}
+
+// killLeader has it die at one of its steps, or a moment after.
+func (w *world) killLeader(leader *sentinel, then func()) {
+	step := pick(w.dice, "+try-failover", "+selected-slave", "+failover-state-wait-promotion", "+failover-state-wait-promotion", "+promoted-slave", "+slave-reconf-sent")
+	leader.once(step, func() {
+		w.after(w.between(0, pick(w.dice, 40*ms, 400*ms)), func() {
+			leader.die(w.anyDeath())
+			then()
+		})
+	})
+}
+
+func killedLeader(w *world) {
+	leader := w.anySentinel()
+	w.killLeader(leader, func() {})
+	w.upset(func() { leader.askFailover() })
+}
+
+func returningLeader(w *world) {
+	leader := w.anySentinel()
+	if !w.demotes {
+		w.mayDisturb() // the leader does not go on to give its candidate a replica
+	}
+	w.killLeader(leader, func() { w.after(w.between(time.Second, pick(w.dice, 3*time.Second, 15*time.Second)), leader.restart) })
+	w.upset(func() {
+		leader.askFailover()
+		w.wait(2 * time.Second)
+		w.expect(settles, patience, "on the leader's return", func() bool { return leader.life == alive })
+	})
+}
+
+func killedLeaderAndStall(w *world) {
+	w.stallDuring(w.anyStall())
+	killedLeader(w)
+}
+
+// dyingCandidate dies before the leader has seen its promotion. Later, the leader would wait for it without end,
+// and a failover back to the old master would not change its mind: the Sentinels would stay divided.
+func dyingCandidate(w *world) {
+	leader := w.anySentinel()
+	leader.once("+failover-state-wait-promotion", func() {
+		candidate := leader.failover.candidate.node
+		w.after(w.between(ms, 300*ms), func() {
+			if leader.failover.step == waitPromotion {
+				candidate.crash(w.anyDeath())
+			}
+		})
+	})
+	w.upset(func() { leader.askFailover() })
+}
+
+func deletedPod(w *world) {
+	w.during(w.between(700*ms, 1300*ms), func() { w.nodes[0].crash(refusing) })
+	w.planned(w.anySentinel())
+}
+
+// oneReplica leaves the new master without any until the old one is demoted.
+func oneReplica(w *world) {
+	pick(w.dice, w.nodes[1:]...).crash(refusing)
+	w.wait(w.between(pingPeriod, 2*pingPeriod))
+	if !w.demotes {
+		w.mayDisturb()
+	}
+	w.planned(w.anySentinel())
+}
+
+// onTheHeels does not wait for the replicas, so Sentinel may choose one that lacks writes. It must not choose
+// the old master: a first leader that has not finished would take the new epoch, and then name its own candidate for good.
+func onTheHeels(w *world) {
+	w.mayDisturb()
+	w.planned(w.anySentinel())
+	w.nodes[0].barred = true
+	w.upset(func() { w.askUntilPromoted(w.anySentinel(), w.agreed()) })
+}
+
+// rivalLeader still names the old master. It has heard the first leader's epoch: two
+// failovers of one epoch would divide the Sentinels for good, with or without baton.
+func rivalLeader(w *world) {
+	leader := w.anySentinel()
+	rival := pick(w.dice, leader.peers...).sentinel
+	w.mayDisturb()
+	w.during(w.between(100*ms, 1100*ms), func() {
+		rival.raiseEpoch(leader.currentEpoch)
+		if rival.named() == w.nodes[0] {
+			rival.askFailover()
+		}
+	})
+	w.upset(func() { leader.askFailover() })
+}
+
+// redisFailover goes on to the failover with which Sentinel answers. A write that its pause catches gets -READONLY.
+func redisFailover(w *world) {
+	old, target := w.nodes[0], pick(w.dice, w.nodes[1:]...)
+	w.mayDisturb()
+	w.upset(func() {
+		old.failOverTo(target)
+		w.expect(settles, patience, "on the target", target.writable)
+		w.expectServed(target, servedWithin)
+	})
+}
+
+func commandWithLag(w *world) {
+	for _, n := range w.nodes {
+		n.lag = w.between(250*ms, 350*ms)
+	}
+	w.failOver(func(*node) { w.startFailoverCommand() })
+}
+
+func killedCommand(w *world) {
+	for _, n := range w.nodes {
+		n.lag = w.between(250*ms, 350*ms)
+	}
+	w.upset(func() {
+		c := w.startFailoverCommand()
+		w.wait(w.between(0, 1300*ms))
+		c.exit()
+		w.wait(10 * ms)
+		if !c.asked {
+			w.expectServedSoon()
+		}
+	})
+}
+
+func commandGivesUp(w *world) {
+	slow := pick(w.dice, w.nodes[1:]...)
+	slow.lag = 4 * time.Second
+	w.upset(func() {
+		c := w.startFailoverCommand()
+		w.expect(settles, patience, "on the command's end", func() bool { return c.step == exited })
+		if c.asked {
+			w.ledger.violate(nothingLost, "%s asked for a failover while %s was behind", c.name, slow.name)
+		}
+		w.expectServedSoon()
+	})
+}
+
+// expectServedSoon is for when nothing holds the clients any more but what lapses by itself.
+func (w *world) expectServedSoon() {
+	from := w.now
+	w.wait(time.Second)
+	for _, b := range w.batons {
+		if slices.ContainsFunc(b.clients, func(c *client) bool { return c.wantedAt != 0 && c.wantedAt <= from }) {
+			w.ledger.violate(servedAgain, "%s still holds a second after the command has gone", b.name)
+		}
+	}
+}
