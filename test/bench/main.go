@@ -71,6 +71,7 @@ func sections() []section {
 		all = append(all, section{name: l.name, measure: l.measure, paired: true})
 	}
 	return append(all,
+		section{name: "fanout", measure: measureFanOut, paired: true},
 		section{name: "idle", measure: measureIdle, slow: true, paired: true},
 		section{name: "rest", measure: measureRest, slow: true, paired: true},
 		section{name: "wake", measure: measureWake, slow: true, paired: true},
