@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -104,8 +105,35 @@ func TestTheOldMasterMayStopRightAfterItsDemotion(t *testing.T) {
 	master := cluster.WaitNewMaster(old)
 	writers.WaitProgress(5)
 	expectFlawless(t, writers.Stop(master))
-	if holds := b.Metric("baton_holds_total"); holds != 1 {
-		t.Errorf("clients were held %v times", holds)
+	if resyncs := fullResyncs(cluster); len(resyncs) > 0 {
+		t.Errorf("full resyncs: %q", resyncs)
+	}
+}
+
+func TestADemotionIsUndoneIfTheCandidateDiesBeforeItIsNamed(t *testing.T) {
+	for _, nodes := range []int{2, 3} {
+		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
+			options := withoutPings(argoCD(""))
+			options.Nodes, options.ArgoCD = nodes, false
+			cluster := testbed.StartCluster(t, options)
+			b, old := plainBaton(t, cluster), cluster.Nodes[0]
+			c := client(t, b, "AUTH "+password, "SET k v")
+			// The leader then asks its replicas as the failover begins, and not again for a second.
+			until(t, "Sentinel's INFO is over a second old", func() bool {
+				return !regexp.MustCompile(`info-refresh \d{1,3} `).MatchString(cluster.Sentinels[0].Dial().Must("SENTINEL", "REPLICAS", cluster.Group).String())
+			})
+			leader := cluster.StartFailover()
+			waitMetric(t, b, 1, "baton_failovers_total")
+			leader.Kill()
+			for _, node := range cluster.Nodes {
+				if node.Addr == status(t, b).Failovers[0].To {
+					node.Kill()
+				}
+			}
+			waitMaster(t, b, old)
+			expect(t, c, "APPEND k w", "2")
+			cluster.WaitSettled()
+		})
 	}
 }
 

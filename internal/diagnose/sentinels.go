@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/fault"
 )
 
 const (
@@ -78,12 +79,12 @@ func (l *list) unheard(v *election.View) {
 		for _, s := range v.Sentinels {
 			switch {
 			case s.Name != p.Address || v.Unused(s):
+			case s.Fault.Kind == fault.WrongGroup:
+				why = s.Fault.Text
 			case s.Fault.Failed():
 				why, remedy = s.Fault.Text, SentinelRemedy(s.Fault)
 			case !s.Subscribed && s.SubscriptionFault.Failed():
 				why, remedy = s.SubscriptionFault.Text, noEventsRemedy
-			case s.Answering(v.Now) && s.Subscribed:
-				why = "another Sentinel answers at its address"
 			}
 		}
 		if remedy != "" {
@@ -128,7 +129,7 @@ func (l *list) agreement(v *election.View, group string) {
 			Remedy: "bring Sentinels back, or lower the quorum; until then no failover can happen",
 		})
 	}
-	if s := v.Lagging(); s != nil {
+	if s := v.Lagging(); s != nil && v.State == election.Serving {
 		l.add(Problem{
 			Kind: Master, Subject: v.Master.Address.String(), Severity: Warn, grace: shortGrace, key: "lagging",
 			Cause:  fmt.Sprintf("Sentinel's master %s says it is a replica of %s, which is used in its place", s.Master, v.Master.Address),

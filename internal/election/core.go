@@ -33,8 +33,7 @@ type View struct {
 // Core is a View and the means to advance it. It is not safe for concurrent use.
 type Core struct {
 	View
-	orders    Orders
-	decidedAt time.Time
+	orders Orders
 }
 
 // New returns a Core that knows nothing yet. Its first event should be a Tick.
@@ -57,6 +56,7 @@ func (c *Core) Step(event Event, now time.Time) *Orders {
 		c.decidedAt = now
 		c.markStrays()
 		c.decide()
+		c.noteUndoing()
 	}
 	c.renewLease(lastGate)
 	c.order()

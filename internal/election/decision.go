@@ -73,6 +73,9 @@ type Decision struct {
 	Fence    Fence
 	// Refusal is the latest that there was.
 	Refusal Refusal
+	undoing undoing
+	// decidedAt is when all this was last worked out.
+	decidedAt time.Time
 }
 
 // decide is the whole of baton's judgement: a function of the last decision, the observations and the time.
@@ -189,7 +192,7 @@ func (v *View) unready() string {
 	case !isNew && lagging == nil || v.vouchedFor():
 	case slices.ContainsFunc(v.Sentinels, v.Agrees) && (!isNew || waited >= readsAfter):
 	case lagging != nil:
-		return v.whyNotInStep(lagging)
+		return v.whyNotInStep()
 	case waited < readsAfter:
 		// If the leader dies before it has told its peers, they undo the promotion.
 		return fmt.Sprintf("most Sentinels have yet to learn of master %s", v.Master.Address)

@@ -13,7 +13,8 @@ const killDelay = 3 * time.Second
 // Link tells a probe's links to a node apart. They count from one.
 type Link uint64
 
-// Demotion is the order to make a node a replica of To: the old master, and after it its replicas. The zero Demotion orders nothing.
+// Demotion is the order to make a node a replica of To: the old master, and after it its replicas. With
+// no To it undoes that, and makes the old master a master again. The zero Demotion orders nothing.
 type Demotion struct {
 	To address.Address
 	// link is from before the promotion of To, and to the old master is the one that sent the pause.
@@ -57,7 +58,7 @@ func (v *View) demotion() Demotion {
 	if v.killExpected(next) {
 		return Demotion{} // the old master has handed over by itself
 	}
-	return Demotion{To: next.Address, link: p.link, before: p.safeUntil()}
+	return Demotion{To: v.announced(next), link: p.link, before: p.safeUntil()}
 }
 
 // repointing returns the order for a replica of the node that has just been demoted. Sentinel would give the
@@ -80,14 +81,26 @@ func (v *View) repointing(n *Node) Demotion {
 		!n.linkedAt.Before(v.Fence.Since) || v.SameNode(n.Upstream, master.Address) || !v.Promotable(n) {
 		return Demotion{}
 	}
-	return Demotion{To: master.Address, link: n.link, from: n.Upstream, before: v.Lease.Until}
+	return Demotion{To: v.announced(master), link: n.link, from: n.Upstream, before: v.Lease.Until}
+}
+
+// announced returns the address that the Sentinels give a node. The other nodes may not know it by any other.
+func (v *View) announced(n *Node) address.Address {
+	for _, s := range v.Voters() {
+		for _, a := range slices.Concat([]address.Address{s.Failover.Candidate, s.Master}, s.Replicas) {
+			if v.SameNode(a, n.Address) {
+				return a
+			}
+		}
+	}
+	return n.Address
 }
 
 // killOrder returns the link on which to kill a demoted node's clients now, or zero. Sentinel
 // kills them when it demotes a node itself, and those that bypass baton rely on that. It waits
 // until the Sentinels can tell them where to go. The first baton's kill takes the others' links.
 func (v *View) killOrder(n *Node) Link {
-	if n.killOn != n.link || n.IsMaster || v.Now.Sub(n.demotedAt) < killDelay || v.Master.None() || !v.vouchedFor() {
+	if n.killOn != n.link || n.IsMaster || v.Now.Sub(n.demotedAt) < killDelay || v.Master.None() || !v.vouchedFor() || v.Failover.Stage != Idle {
 		return 0
 	}
 	return n.link

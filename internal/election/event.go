@@ -2,6 +2,7 @@ package election
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/baton/baton/internal/address"
@@ -32,6 +33,11 @@ type SentinelAnswered struct {
 
 func (e SentinelAnswered) apply(v *View) {
 	s := v.sentinel(e.Sentinel)
+	if s.Learned && e.Answer.ID != "" && !slices.ContainsFunc(v.learned, func(l learned) bool { return l.ID == e.Answer.ID }) {
+		// Addresses are reused, and another installation may have the same group name.
+		s.fail(fault.New(fault.WrongGroup, "another Sentinel answers at its address"))
+		return
+	}
 	if s.RunID != e.Answer.RunID {
 		s.Stray, s.agreedOn = false, ""
 	}

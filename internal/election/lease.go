@@ -61,12 +61,14 @@ func (e Tick) apply(v *View) {
 	if !e.CaughtUp {
 		return
 	}
+	lost := v.Now.Sub(v.Lease.caughtUpAt)
 	v.Lease.caughtUpAt = v.Now
 	switch v.Lease.freshness {
 	case stalled:
 		v.askAgain()
 	case interrupted:
-		v.Lease.freshness = asking
+		// The peers' time to answer runs only while baton is awake.
+		v.Lease.freshness, v.Lease.askedAt, v.Lease.wokeAt = asking, v.Lease.askedAt.Add(lost), v.Lease.wokeAt.Add(lost)
 	}
 }
 

@@ -81,15 +81,18 @@ func (c *Core) order() {
 func (v *View) orderNode(n *Node, urgent bool) NodeOrder {
 	var fence Fence
 	var demotion Demotion
+	undo, undoing := v.undo(n)
 	switch {
 	case v.Waking():
+	case undoing:
+		demotion = undo
 	case n.Address == v.Fence.Node:
 		fence, demotion = v.Fence, v.demotion()
 	default:
 		demotion = v.repointing(n)
 	}
 	killOn := v.killOrder(n)
-	if !fence.Since.Equal(n.fence.Since) || demotion.To != n.demotion.To || killOn != 0 && n.askedAt.Before(n.demotedAt.Add(killDelay)) {
+	if !fence.Since.Equal(n.fence.Since) || demotion.link != n.demotion.link || killOn != 0 && n.askedAt.Before(n.demotedAt.Add(killDelay)) {
 		n.askNow = true
 	}
 	n.fence, n.demotion = fence, demotion

@@ -135,7 +135,7 @@ func (w *world) ordered() string {
 	for _, o := range w.orders.Nodes {
 		p := w.peer(strings.ToUpper(o.Node.Host))
 		if o.Demotion.Due(p.link, p.info, w.now) {
-			all = append(all, "demote "+p.name+" "+strings.ToUpper(o.Demotion.To.Host))
+			all = append(all, "demote "+p.name+" "+cmp.Or(strings.ToUpper(o.Demotion.To.Host), "NO-ONE"))
 		}
 		if o.KillOn == p.link {
 			all = append(all, "kill "+p.name)

@@ -14,7 +14,7 @@ func (v *View) markStrays() {
 	for _, s := range v.Sentinels {
 		switch {
 		case !s.Answering(v.Now):
-		case v.Agrees(s) || v.lags(s):
+		case v.Agrees(s) || v.lags(s) && !v.outbids(s):
 			s.Stray, s.agreedOn, s.agreedAt = false, v.Master.RunID, v.Now
 		default:
 			if answering == nil {
@@ -23,6 +23,13 @@ func (v *View) markStrays() {
 			s.Stray = v.isStray(s, answering)
 		}
 	}
+}
+
+// outbids reports whether another Sentinel names another node, at a lower epoch.
+func (v *View) outbids(s *Sentinel) bool {
+	return slices.ContainsFunc(v.Sentinels, func(other *Sentinel) bool {
+		return other.Answering(v.Now) && other.Epoch < s.Epoch && !v.SameNode(other.Master, s.Master)
+	})
 }
 
 func (v *View) isStray(s *Sentinel, answering []*Sentinel) bool {

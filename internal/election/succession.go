@@ -39,6 +39,10 @@ func (v *View) successor(named *Node, current Master) (Master, bool) {
 	}
 	for _, n := range v.Claimants() {
 		if v.follows(named, n) {
+			// Under the name that the Sentinels will give it, if that leads to it too.
+			if same := v.Node(v.announced(n)); same.claimsMaster(v.Now) {
+				n = same
+			}
 			return asMaster(n, 0), true
 		}
 	}
@@ -79,15 +83,23 @@ func (v *View) vouchedFor() bool {
 	return agreeing*2 >= len(voters)
 }
 
-// whyNotInStep names a node that the lagging Sentinel might promote, and that would lack the master's writes.
-func (v *View) whyNotInStep(lagging *Sentinel) string {
+// whyNotInStep names a node that a lagging Sentinel might make the master, and that would lack the present one's writes.
+func (v *View) whyNotInStep() string {
 	master := v.Node(v.Master.Address)
-	for _, a := range lagging.Promotable {
-		n := v.Node(a)
-		// One that follows the old master gets nothing while that may be paused, and loses its link some time before it says so.
-		cutOff := !v.SameNode(n.Upstream, master.Address) && (v.Now.Sub(v.chosenAt) < pauseLength || v.Node(n.Upstream).gone)
-		if n.RunID != master.RunID && (!v.Linked(n) || cutOff) {
-			return fmt.Sprintf("Sentinel %s has yet to learn of master %s, and might promote %s, which is not in step with it", lagging.Label(), master.Address, a)
+	for _, s := range v.Sentinels {
+		if !v.lags(s) {
+			continue
+		}
+		if !v.Node(s.Master).Answering(v.Now) {
+			return fmt.Sprintf("Sentinel %s has yet to learn of master %s, and names %s, which may come back as a master", s.Label(), master.Address, s.Master)
+		}
+		for _, a := range s.Promotable {
+			n := v.Node(a)
+			// One that follows the old master gets nothing while that may be paused.
+			cutOff := !v.SameNode(n.Upstream, master.Address) && v.Now.Sub(v.chosenAt) < pauseLength
+			if n.RunID != master.RunID && (!v.Linked(n) || cutOff) {
+				return fmt.Sprintf("Sentinel %s has yet to learn of master %s, and might promote %s, which is not in step with it", s.Label(), master.Address, a)
+			}
 		}
 	}
 	return ""
@@ -110,7 +122,7 @@ func (v *View) killExpected(n *Node) bool {
 // inherited returns the ID of the previous master, on proof that this one has every write that it took.
 func (v *View) inherited() string {
 	master := v.Node(v.Master.Address)
-	if p, fenced := v.fencedPause(); fenced && v.Fence.master.ID != v.Master.ID && master.has(p.position) {
+	if p, fenced := v.fencedPause(); fenced && v.Fence.master.ID == v.previous.ID && master.has(p.position) {
 		return v.Fence.master.ID
 	}
 	// As a replica, it tells where its own history ended, until a full resync has replaced its data.

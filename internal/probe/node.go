@@ -111,6 +111,8 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	var pause, demotion, kill *redis.Cmd
 	length := order.Fence.PauseDue(p.info, askedAt)
 	switch {
+	case order.Demotion.Due(p.link, p.info, askedAt) && order.Demotion.To.Host == "":
+		demotion = pipe.Do(ctx, "replicaof", "no", "one")
 	case order.Demotion.Due(p.link, p.info, askedAt):
 		demotion = pipe.Do(ctx, "replicaof", order.Demotion.To.Host, order.Demotion.To.Port)
 	case length > 0 || p.set.config.CheckFence:
@@ -132,7 +134,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 		answer.Pause = &election.PauseSent{Length: length, Refusal: sent(l, pause).Refusal}
 	}
 	p.set.post(ctx, answer)
-	if demotion != nil && demotion.Err() == nil && order.Fence.Node == p.address {
+	if demotion != nil && demotion.Err() == nil {
 		p.rewriteAt = askedAt.Add(rewriteDelay)
 	}
 	return nil

@@ -109,14 +109,14 @@ func (n *node) resume() {
 	}
 }
 
-// demote is a baton's REPLICAOF. It returns the error.
+// demote is a baton's REPLICAOF; with no successor, NO ONE. It returns the error.
 func (n *node) demote(b *baton, successor *node) string {
 	switch {
 	case n.refusesBaton:
 		return "NOPERM"
 	case n.handingOver:
 		return "ERR REPLICAOF not allowed while failing over."
-	case n.master == nil:
+	case n.master == nil && successor != nil:
 		n.ledger.demoted(b, n, successor)
 	}
 	n.replicaOf(successor)

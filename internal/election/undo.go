@@ -1,0 +1,50 @@
+package election
+
+import (
+	"slices"
+	"time"
+
+	"github.com/baton/baton/internal/address"
+)
+
+// If the candidate dies before any Sentinel has named it, they are left naming a replica. They take
+// half a minute to replace that, and never do if it is the only node left. So the demotion is undone.
+
+// undoing is the demotion of old in favour of dead that was last found to need that, at at.
+type undoing struct {
+	old, dead address.Address
+	at        time.Time
+}
+
+// noteUndoing takes the Sentinels' word as well as baton's own that the candidate is dead, since other batons might still reach it.
+func (v *View) noteUndoing() {
+	if v.Fence.master.None() {
+		return
+	}
+	old := v.Node(v.Fence.Node)
+	if old.killOn != old.link || old.IsMaster || !old.Answering(v.Now) {
+		return
+	}
+	dead, voters := v.Node(old.Upstream), v.Voters()
+	if !dead.gone || v.Now.Sub(dead.HeardAt) < silence || len(voters) <= v.knownSentinels()/2 {
+		return
+	}
+	if !v.Promotable(dead) && !slices.ContainsFunc(voters, func(s *Sentinel) bool { return !v.SameNode(s.Master, old.Address) || s.MasterDown }) {
+		v.undoing = undoing{old.Address, dead.Address, v.Now}
+	}
+}
+
+// undo returns the order for a node that follows the dead candidate.
+func (v *View) undo(n *Node) (Demotion, bool) {
+	u := v.undoing
+	if v.Now.Sub(u.at) > demotionWindow || n.IsMaster || !v.SameNode(n.Upstream, u.dead) || !n.linkedAt.Before(v.Node(u.dead).HeardAt) {
+		return Demotion{}, false
+	}
+	order := Demotion{link: n.link, from: n.Upstream, before: v.Lease.Until}
+	if !v.SameNode(n.Address, u.old) {
+		order.To = v.announced(v.Node(u.old))
+		return order, true
+	}
+	// The old master's order stands only while its grounds do.
+	return order, n.Address == u.old && u.at.Equal(v.decidedAt)
+}
