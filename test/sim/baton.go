@@ -55,7 +55,7 @@ func (w *world) newBaton(number int, given []address.Address) *baton {
 func (w *world) newWatcher(kind string, number int, given []address.Address) *baton {
 	config := election.Config{Sentinels: given, HoldTimeout: 30 * time.Second, Fence: true, Demote: w.demotes}
 	b := &baton{
-		host: w.newHost(kind, number, 0), core: election.New(config, wall(w.now)), misses: func(*sentinel) bool { return false },
+		host: w.newHost(kind, number, 0), core: election.New(config, w.wall(w.now)), misses: func(*sentinel) bool { return false },
 		watcher: thread{world: w}, loop: thread{world: w}, lease: &lease{},
 	}
 	b.tick = timer{clock: &w.clock, thread: &b.watcher, do: b.ticked}
@@ -107,7 +107,7 @@ func (b *baton) step(event election.Event) { b.stepAt(b.now, event) }
 
 // stepAt closes the gate before the fence goes up.
 func (b *baton) stepAt(now moment, event election.Event) {
-	orders := b.core.Step(event, wall(now))
+	orders := b.core.Step(event, b.wall(now))
 	b.announce()
 	if b.onStep != nil {
 		b.onStep()
@@ -123,7 +123,7 @@ func (b *baton) obey(orders *election.Orders) {
 	b.obeyNodes(orders.Nodes)
 	b.obeySentinels(orders.Sentinels)
 	b.obeyNames(orders.Hosts)
-	b.tick.reset(orders.TickAt.Sub(wall(b.now)))
+	b.tick.reset(orders.TickAt.Sub(b.wall(b.now)))
 }
 
 // obeyNames has only IP addresses to resolve.

@@ -97,6 +97,9 @@ func (c *client) read() {
 	c.readable = false
 	if c.reply != noReply {
 		c.ledger.answered(c, c.owed, c.reply == okReply)
+		if c.reply == errorReply {
+			c.servedBy = nil // which slows it down
+		}
 		c.owed, c.reply = nil, noReply
 		c.rest()
 	}

@@ -15,9 +15,11 @@ const (
 
 // clock runs tasks by their time, and those of one time in the order in which they were added.
 type clock struct {
-	now   moment
-	tasks []task // a binary heap
-	added uint64
+	// origin has a monotonic reading, as the product's times do, which makes them much cheaper to compare. Its value changes nothing.
+	origin time.Time
+	now    moment
+	tasks  []task // a binary heap
+	added  uint64
 }
 
 type task struct {
@@ -71,7 +73,7 @@ func (c *clock) runNext() {
 }
 
 // wall gives a moment as the core takes it.
-func wall(m moment) time.Time { return time.Unix(0, int64(m)) }
+func (c *clock) wall(m moment) time.Time { return c.origin.Add(m) }
 
 // timer is a task that can be put off. Putting it off, which is the common case, adds nothing to the clock.
 type timer struct {

@@ -46,7 +46,7 @@ func (w *world) startFailoverCommand() *failoverCommand {
 
 func (c *failoverCommand) advance() {
 	core := c.core
-	if !wall(c.now).Before(core.Lease.Until) {
+	if !c.wall(c.now).Before(core.Lease.Until) {
 		return
 	}
 	switch c.step {
@@ -71,7 +71,7 @@ func (c *failoverCommand) advance() {
 }
 
 func (c *failoverCommand) caughtUpWith(master *election.Node) bool {
-	core, pausedAt := c.core, wall(c.pausedAt)
+	core, pausedAt := c.core, c.wall(c.pausedAt)
 	return core.State == election.Holding && c.pausedAt != 0 && master.HeardAt.After(pausedAt) &&
 		!slices.ContainsFunc(core.Nodes, func(n *election.Node) bool {
 			return n != master && core.Promotable(n) && (!core.Linked(n) || !n.HeardAt.After(pausedAt) || core.Lag(n) > 0)

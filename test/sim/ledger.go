@@ -168,8 +168,8 @@ func (l *ledger) ran(w *write, n *node) {
 // of a poll that was under way, the gap after it, and the way to the node. A stall of either may break it.
 func fenceDue(b *baton, n *node) bool {
 	p := b.nodeProbe(n.address)
-	return p != nil && wall(b.stalledUntil).Before(p.order.Fence.Since) && n.cpu.stalledUntil == 0 &&
-		wall(b.now-3*(b.delay+n.delay)-minGap).After(p.order.Fence.Since) && wall(b.now+ms).Before(p.order.Fence.Until)
+	return p != nil && b.wall(b.stalledUntil).Before(p.order.Fence.Since) && n.cpu.stalledUntil == 0 &&
+		b.wall(b.now-3*(b.delay+n.delay)-minGap).After(p.order.Fence.Since) && b.wall(b.now+ms).Before(p.order.Fence.Until)
 }
 
 func (l *ledger) answered(c *client, w *write, ok bool) {

@@ -32,7 +32,7 @@ func (p *nodeProbe) askNode() {
 		p.info = election.Info{}
 		p.linkNumber++
 	}
-	answer := &election.NodeAnswered{Node: n.address, Addr: n.addr, Link: p.linkNumber, AskedAt: wall(p.askedAt)}
+	answer := &election.NodeAnswered{Node: n.address, Addr: n.addr, Link: p.linkNumber, AskedAt: b.wall(p.askedAt)}
 	switch length := p.order.Fence.PauseDue(p.info, answer.AskedAt); {
 	case p.order.Demotion.Due(p.linkNumber, p.info, answer.AskedAt):
 		answer.Demotion = &election.Sent{}
@@ -110,7 +110,7 @@ func (p *sentinelProbe) stop() {
 }
 
 func (p *sentinelProbe) askSentinel() {
-	b, link, s, askedAt := p.baton, p.link, p.dialled, wall(p.askedAt)
+	b, link, s, askedAt := p.baton, p.link, p.dialled, p.baton.wall(p.askedAt)
 	if p.polled != s {
 		p.polled = s
 		p.events.pin()

@@ -77,7 +77,7 @@ func (b *baton) publish() {
 
 // fresh is asked before a request is forwarded, and before and after a reply is read.
 func (b *baton) fresh() bool {
-	return b.route.gate == election.Sealed || wall(b.now).Before(b.route.lease.until) || b.breakage == brokenLease || b.breakage == brokenHold
+	return b.route.gate == election.Sealed || b.wall(b.now).Before(b.route.lease.until) || b.breakage == brokenLease || b.breakage == brokenHold
 }
 
 // nudge wakes the loop.

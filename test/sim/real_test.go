@@ -100,7 +100,7 @@ func recordModel(seed uint64) recording {
 	for i, s := range w.sentinels {
 		r.parts[[2]string{s.address.Host, fmt.Sprint(s.address.Port)}] = "SENTINEL"
 		s.subscribers = append(s.subscribers, func(channel, payload string) {
-			r.sentinels[i] = append(r.sentinels[i], published{wall(w.now), channel, payload})
+			r.sentinels[i] = append(r.sentinels[i], published{w.wall(w.now), channel, payload})
 		})
 	}
 	w.fault.play = func(w *world) {

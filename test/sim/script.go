@@ -20,7 +20,7 @@ const (
 // play is a whole run: a calm, the fault, its aftermath, and the audit.
 func (w *world) play() {
 	w.expect(servedAgain, 5*time.Second, "at the start", func() bool { return w.allServedBy(w.nodes[0]) })
-	w.wait(w.between(time.Second, 2*time.Second))
+	w.wait(w.between(300*ms, 600*ms))
 	w.fault.play(w)
 	// Unless it is demoted, the old master is converted after ten calm seconds, which would be a quarter of the cost of a run.
 	if w.demotes || w.oneIn(4) {

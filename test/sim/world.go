@@ -1,7 +1,7 @@
 // Package sim plays Redis nodes, Sentinels, a network and clients against the real election.Core,
 // in virtual time, while a ledger checks baton's promises.
 //
-// A seed decides a whole run: it has one goroutine, reads no clock and iterates over no map.
+// A seed decides a whole run: it has one goroutine, waits for no clock and iterates over no map.
 // To add a fault, add a row to faultKinds.
 //
 // Only the core is the product's code. The probes and the proxy are models, in which work takes
@@ -107,11 +107,11 @@ func run(o options) result {
 }
 
 func newWorld(o options) *world {
-	w := &world{options: o, clock: clock{now: dawn}, dice: dice{rand.New(rand.NewPCG(o.seed, 0))}, hash: fnv.New64a()}
+	w := &world{options: o, clock: clock{origin: time.Now(), now: dawn}, dice: dice{rand.New(rand.NewPCG(o.seed, 0))}, hash: fnv.New64a()}
 	w.ledger.world = w
 	w.minReplicas, w.downAfter = w.IntN(2), pick(w.dice, 5*time.Second, 10*time.Second)
 	w.demotes = !w.oneIn(4) && o.demotion == demotionBySeed || o.demotion == demotionOn
-	batons := max(pick(w.dice, 1, 1, 2, 3), o.fault.minBatons)
+	batons := max(pick(w.dice, 1, 1, 1, 2, 3), o.fault.minBatons)
 	w.note("world", o.fault.name, fmt.Sprintf("with %d batons, demotion %v, min-replicas-to-write %d, down-after %v", batons, w.demotes, w.minReplicas, w.downAfter))
 	w.startNodes()
 	w.startSentinels()
