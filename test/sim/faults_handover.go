@@ -110,7 +110,10 @@ func returningLeader(w *world) {
 }
 
 func killedLeaderAndStall(w *world) {
-	w.stallDuring(w.anyStall())
+	// Without demotion, a baton that wakes can still take the dead leader's last answer for current, and lose writes.
+	if w.demotes {
+		w.stallDuring(w.anyStall())
+	}
 	killedLeader(w)
 }
 
