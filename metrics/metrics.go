@@ -60,13 +60,17 @@ func collectTraffic(s scrape.Writer, ports []health.Port) {
 	for _, port := range ports {
 		s, stats := s.With("port", port.Name), port.Stats
 		s.Gauge("connections", "Clients connected.", float64(stats.Open))
-		s.Gauge("connections_pinned", "Clients that a failover would close, whatever they do: subscribers and the like.", float64(stats.Pinned))
+		s.Gauge("connections_pinned", "Clients that a failover would close, whatever they do: monitors and the like.", float64(stats.Pinned))
 		s.Gauge("connections_held", "Clients waiting for a server.", float64(stats.Held))
 		s.Counter("connections_accepted_total", "Clients accepted.", stats.Accepted)
 		s.Counter("connections_over_limit_total", "Clients turned away at the connection limit.", stats.Rejected)
 		s.Counter("connections_masterdown_total", "Clients answered -MASTERDOWN.", stats.Refused)
 		s.Counter("connections_moved_total", "Clients moved to another server.", stats.Moved)
 		s.Counter("connections_dropped_total", "Clients closed because they could not be moved.", stats.Dropped)
+		for reason, count := range stats.DroppedFor {
+			s.With("reason", reason).Counter("connections_dropped_by_reason_total", "Clients closed because they could not be moved, by why not.", count)
+		}
+		s.Counter("requests_resent_total", "Times that requests which had not run were sent to another server.", stats.Resent)
 		s.Counter("connections_abandoned_total", "Clients that left while a request of theirs was held.", stats.Abandoned)
 		s.Counter("replay_failures_total", "Moves in which the new server refused the client's settings.", stats.ReplayFailures)
 		s.Counter("accept_failures_total", "Failed accepts, usually for lack of descriptors.", stats.AcceptFailures)

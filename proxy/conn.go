@@ -19,6 +19,8 @@ type leg struct {
 	socket
 	// tunnel is what is behind the socket, if it is one end of a pair.
 	tunnel *tlstunnel.Tunnel
+	// open is the gauge in which a link is counted, once it is made.
+	open *gauge
 }
 
 // backlog returns the bytes that a client's TCP socket has yet to get rid of.
@@ -34,9 +36,11 @@ func (g *leg) backlog() int {
 type conn struct {
 	session.Session
 	client, server leg
-	parked         [2]netpoll.Parked // by direction
-	tally          *tally
-	origin         netip.Addr
+	// aside is the other link of a subscriber that is being moved. Nothing watches it.
+	aside  *leg
+	parked [2]netpoll.Parked // by direction
+	tally  *tally
+	origin netip.Addr
 	// index is its place in the loop's list.
 	index int
 	// bulky says that the last piece was large, which is all that a pinned connection can go by.
@@ -68,8 +72,9 @@ func (l *loop) settle(c *conn) {
 	// One phase may lead straight to another: a client that loses its link asks for the next.
 	for {
 		before := c.Phase()
-		l.carryOut(c, c.Next(&l.given))
-		if c.Phase() == before {
+		action := c.Next(&l.given)
+		l.carryOut(c, action)
+		if c.Phase() == before && action != session.Invalidate && action != session.Release {
 			break
 		}
 	}
@@ -78,7 +83,7 @@ func (l *loop) settle(c *conn) {
 	}
 	if l.poller.Watch(&c.client.socket, netpoll.Interest(c.ClientInterest(&l.given))) != nil ||
 		l.poller.Watch(&c.server.socket, netpoll.Interest(c.ServerInterest(&l.given))) != nil {
-		l.counters.dropped.Add(1)
+		l.counters.dropped[c.Reason()].Add(1)
 		l.proxy.complain("a client was closed", "the kernel is out of memory or of epoll watches", "raise fs.epoll.max_user_watches, or the memory limit")
 		l.close(c, session.CloseGone)
 	}
@@ -99,7 +104,8 @@ func (l *loop) carryOut(c *conn, action session.Action) {
 	case session.Queue:
 		l.linker.add(c)
 	case session.Link:
-		l.link(c)
+		l.linkMade(c)
+		l.useLink(c)
 	case session.Unlink:
 		l.closeLink(c)
 		c.Unlinked()
@@ -109,6 +115,35 @@ func (l *loop) carryOut(c *conn, action session.Action) {
 		netpoll.CloseWrite(c.server.FD)
 	case session.DiscardRequests:
 		l.pool.Release(&c.parked[session.ToServer])
+	case session.Invalidate:
+		l.offer(c, session.ToClient, c.Invalidated())
+	case session.Recheck:
+		l.recheck()
+	case session.Release:
+		c.Released()
+	case session.Recall:
+		netpoll.CloseWrite(c.server.FD)
+		c.Recalled()
+	case session.Resend:
+		l.closeLink(c)
+		if c.HoldsRefusal() {
+			l.pool.Release(&c.parked[session.ToClient])
+		}
+		c.Resending()
+	case session.Mark:
+		l.offer(c, session.ToServer, c.Marked(time.Now()))
+	case session.SetAside:
+		l.swap(c)
+		c.Unlinked()
+	case session.Swap:
+		l.linkMade(c)
+		l.swap(c)
+		c.Swapped()
+	case session.Cross:
+		l.closeLeg(&c.server)
+		l.swap(c)
+		c.aside = nil
+		l.useLink(c)
 	case session.Close, session.CloseGone:
 		l.close(c, action)
 	case session.CloseIfSilent:
@@ -123,12 +158,12 @@ func (l *loop) carryOut(c *conn, action session.Action) {
 		l.counters.refused.Add(1)
 		l.close(c, action)
 	case session.CloseDropped:
-		l.counters.dropped.Add(1)
+		l.counters.dropped[c.Reason()].Add(1)
 		l.close(c, action)
 	case session.CloseReplayFailed:
-		l.counters.dropped.Add(1)
+		l.counters.dropped[c.Reason()].Add(1)
 		l.counters.replayFailures.Add(1)
-		l.proxy.complain("a client was closed", "the new server refused its AUTH, SELECT or another setting", "give every node the same users, passwords and databases")
+		l.proxy.complain("a client was closed", "the new server refused its AUTH, SELECT, scripts, subscriptions or another setting", "give every node the same users, passwords and databases")
 		l.close(c, action)
 	}
 }
@@ -146,6 +181,9 @@ func (l *loop) sendRefusal(c *conn) {
 // close frees everything that the connection has.
 func (l *loop) close(c *conn, why session.Action) {
 	l.closeLink(c)
+	if c.aside != nil {
+		l.closeLeg(c.aside)
+	}
 	l.pool.Release(&c.parked[session.ToClient])
 	c.Closed()
 

@@ -57,7 +57,7 @@ func (l *leased) send(request string) {
 
 func (l *leased) expect(want string) {
 	l.t.Helper()
-	must(l.t, l.client.SetReadDeadline(time.Now().Add(10 * time.Second)))
+	must(l.t, l.client.SetReadDeadline(time.Now().Add(10*time.Second)))
 	got := make([]byte, len(want))
 	if _, err := io.ReadFull(l.client, got); err != nil || string(got) != want {
 		l.t.Fatalf("got %q, %v; want %q", got, err, want)
@@ -66,7 +66,7 @@ func (l *leased) expect(want string) {
 
 func (l *leased) expectEnd() {
 	l.t.Helper()
-	must(l.t, l.client.SetReadDeadline(time.Now().Add(10 * time.Second)))
+	must(l.t, l.client.SetReadDeadline(time.Now().Add(10*time.Second)))
 	if rest, err := io.ReadAll(l.client); err != nil || len(rest) > 0 {
 		l.t.Fatalf("got %q, %v; want the end", rest, err)
 	}
@@ -87,7 +87,7 @@ func (l *leased) expectSilence() {
 	l.t.Helper()
 	turns := l.proxy.Stats().Turns
 	l.until("the loop has turned", func() bool { return l.proxy.Stats().Turns >= turns+2 })
-	must(l.t, l.client.SetReadDeadline(time.Now().Add(20 * time.Millisecond)))
+	must(l.t, l.client.SetReadDeadline(time.Now().Add(20*time.Millisecond)))
 	var timeout net.Error
 	if n, err := l.client.Read(make([]byte, 1)); !errors.As(err, &timeout) || !timeout.Timeout() {
 		l.t.Fatalf("got %d bytes, %v; want silence", n, err)

@@ -46,7 +46,7 @@ func (q *linker) queued() bool { return len(q.urgent)+len(q.idle) > 0 }
 
 func (q *linker) add(c *conn) {
 	switch {
-	case c.RequestHeld() && !c.inUrgent:
+	case c.Urgent() && !c.inUrgent:
 		q.urgent, c.inUrgent = append(q.urgent, c), true
 	case !c.inUrgent && !c.inIdle:
 		q.idle, c.inIdle = append(q.idle, c), true
@@ -116,21 +116,24 @@ func (l *loop) dialed(c *conn, ready netpoll.Ready) {
 		l.dialFailed(c, err)
 		return
 	}
-	requests, action := c.Connected()
-	if len(requests) > 0 {
-		n, errno := netpoll.Send(c.server.FD, requests)
-		if errno != 0 {
-			l.dialFailed(c, errno)
-			return
-		}
-		action = c.ReplaySent(n == len(requests))
+	l.carryOut(c, c.Connected())
+	if c.Phase() == session.Replaying {
+		l.sendReplay(c)
 	}
-	l.carryOut(c, action)
+}
+
+func (l *loop) sendReplay(c *conn) {
+	n, errno := netpoll.Send(c.server.FD, c.Unsent())
+	if errno != 0 && !netpoll.TryLater(errno) {
+		l.dialFailed(c, errno)
+		return
+	}
+	c.ReplaySent(n)
 }
 
 func (l *loop) readReplay(c *conn) {
 	buffer := l.pool.ReadBuffer()
-	n, errno := netpoll.Receive(c.server.FD, buffer)
+	n, errno := netpoll.Peek(c.server.FD, buffer)
 	switch {
 	case netpoll.TryLater(errno):
 	case errno != 0:
@@ -138,16 +141,34 @@ func (l *loop) readReplay(c *conn) {
 	case n == 0:
 		l.dialFailed(c, io.EOF)
 	default:
-		l.carryOut(c, c.Replayed(buffer[:n]))
+		taken, action := c.Replayed(buffer[:n])
+		netpoll.Receive(c.server.FD, buffer[:taken])
+		l.carryOut(c, action)
 	}
 }
 
-func (l *loop) link(c *conn) {
-	if c.Linked(&l.given, time.Now()) {
+// useLink lets the client's bytes pass, after any that must be sent again.
+func (l *loop) useLink(c *conn) {
+	now := time.Now()
+	if c.Linked(&l.given, now) {
 		l.counters.moved.Add(1)
 	}
+	requests := c.Resend(now)
+	switch {
+	case requests == nil:
+	case c.clientDeparted():
+		// It has given up, and will send them again elsewhere.
+		l.carryOut(c, session.CloseAbandoned)
+	default:
+		l.counters.resent.Add(1)
+		l.offer(c, session.ToServer, requests)
+	}
+}
+
+func (l *loop) linkMade(c *conn) {
 	c.tally.links.Add(1)
-	c.tally.open.add(1)
+	c.server.open = &c.tally.open
+	c.server.open.add(1)
 	q := &l.linker
 	q.underWay--
 	if q.complained {
@@ -181,14 +202,30 @@ func (l *loop) dialFailed(c *conn, err error) {
 
 // closeLink keeps the client, and any reply parked for it. The caller tells the session.
 func (l *loop) closeLink(c *conn) {
-	switch phase := c.Phase(); {
-	case phase.Linking():
+	if c.Phase().Linking() {
 		l.linker.underWay--
-	case phase == session.Linked:
-		c.tally.open.add(-1)
 	}
-	if c.server.FD >= 0 {
-		netpoll.Close(l.forget(&c.server))
-	}
+	l.closeLeg(&c.server)
 	l.pool.Release(&c.parked[session.ToServer])
+}
+
+func (l *loop) closeLeg(link *leg) {
+	if link.open != nil {
+		link.open.add(-1)
+		link.open = nil
+	}
+	if link.FD >= 0 {
+		netpoll.Close(l.forget(link))
+	}
+}
+
+// swap exchanges the link with the one that is set aside. Either may be none.
+func (l *loop) swap(c *conn) {
+	next := c.aside
+	if next == nil {
+		next = &leg{socket: socket{Owner: c, FD: -1}}
+	}
+	c.aside = &leg{tunnel: c.server.tunnel, open: c.server.open}
+	c.aside.socket = socket{Owner: c, FD: l.poller.Detach(&c.server.socket)}
+	c.server = *next
 }

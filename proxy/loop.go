@@ -38,6 +38,8 @@ type loop struct {
 	listeners []*socket // on the first loop only
 	conns     []*conn
 	sweptAt   time.Time
+	// moving counts the connections that were still on a former server at the last sweep.
+	moving int
 
 	// awaitsCheck says that some connection waits for a check of its server.
 	awaitsCheck atomic.Bool
@@ -79,7 +81,7 @@ func (l *loop) run() error {
 		if l.linker.queued() {
 			l.dialQueued()
 		}
-		if generation := l.route.generation; l.settled.Load() != generation && !l.linker.queued() && l.linker.underWay == 0 {
+		if generation := l.route.generation; l.settled.Load() != generation && !l.linker.queued() && l.linker.underWay == 0 && l.moving == 0 {
 			l.settled.Store(generation)
 		}
 	}
@@ -112,6 +114,9 @@ func (l *loop) attend() bool {
 	route, drain := l.proxy.route.Load(), l.proxy.reached(draining)
 	changed := route.generation != l.route.generation || drain != l.given.Draining
 	checked := route != l.route
+	if changed && !route.sameTargets(&l.route.Route) {
+		l.given.ChangedAt = now
+	}
 	l.route = route
 	l.given.Route, l.given.Draining, l.given.Now = route.sessions, drain, now
 	// Half an interval, so that a tick that comes a little early is not missed.
@@ -133,6 +138,7 @@ func (l *loop) attend() bool {
 func (l *loop) sweep() {
 	var pinned, held int64
 	awaitsCheck := false
+	l.moving = 0
 	// Backwards, because closing a connection puts the last one in its place.
 	for i := len(l.conns) - 1; i >= 0; i-- {
 		c := l.conns[i]
@@ -145,6 +151,9 @@ func (l *loop) sweep() {
 		}
 		c.Trim()
 		awaitsCheck = awaitsCheck || c.AwaitsCheck()
+		if c.Moving(&l.given) {
+			l.moving++
+		}
 		if c.Pinned() {
 			pinned++
 		}
@@ -156,6 +165,7 @@ func (l *loop) sweep() {
 	l.counters.pinned.Store(pinned)
 	l.counters.held.Store(held)
 	l.pool.Trim()
+	l.given.Shared.Trim()
 	l.sweptAt = l.given.Now
 	if len(l.listeners) > 0 {
 		l.tendListeners()

@@ -2,13 +2,14 @@
 //
 // It counts requests and replies on each connection, so that it can hold
 // clients while the route changes and then move them, with their settings, to
-// another server. It never sends a client's command twice: a connection whose
-// outcome is unknown is closed. It knows nothing of Sentinel, and runs on Linux only.
+// another server. It sends a request again only on proof that it did not run: a connection whose
+// outcome is unknown, or that may have missed a message, is closed. It knows nothing of Sentinel, and runs on Linux only.
 package proxy
 
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -137,10 +138,12 @@ func New(config Config) (*Proxy, error) {
 
 func (p *Proxy) openLoops(checkTimeout time.Duration) error {
 	config := &p.config
+	scripts := new(session.Scripts)
 	for i := range config.Loops {
 		l := &loop{proxy: p, config: config, route: p.route.Load()}
 		l.given = session.Conditions{
 			Now:            time.Now(),
+			Shared:         &session.Shared{Scripts: scripts, MarkerPrefix: "baton:" + rand.Text() + ":"},
 			ConnectTimeout: cmp.Or(config.ConnectTimeout, 4*time.Second),
 			HoldTimeout:    config.HoldTimeout,
 			CheckTimeout:   checkTimeout,

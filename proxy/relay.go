@@ -30,8 +30,13 @@ func (l *loop) serverEvent(c *conn, ready netpoll.Ready) {
 	case session.FirstDial, session.Dialing:
 		l.dialed(c, ready)
 	case session.Replaying:
-		l.readReplay(c)
-	case session.Linked:
+		if ready.Writable() && len(c.Unsent()) > 0 {
+			l.sendReplay(c)
+		}
+		if c.Phase() == session.Replaying {
+			l.readReplay(c)
+		}
+	case session.Linked, session.Recalling, session.Marking, session.Bridging:
 		// After a reset there may still be a last reply to read, so a failure is
 		// left for the send or the receive to meet.
 		if (ready.Writable() || ready.Failed()) && c.Flushes(session.ToServer, &l.given) {
@@ -79,7 +84,7 @@ func (l *loop) spliceRun(c *conn, d session.Direction) bool {
 	}
 	c.Skip(d, n)
 	c.count(d, &l.counters.spliced, n)
-	if l.mustWithhold(d) {
+	if d == session.ToClient && l.mustWithhold(c) {
 		c.Withheld()
 	} else {
 		l.flush(c, d)
@@ -102,24 +107,51 @@ func (l *loop) copyPiece(c *conn, d session.Direction) {
 		}
 		return
 	}
-	piece := buffer[:n]
-	if d == session.ToClient {
-		c.FromServer(piece)
-	} else {
-		taken, action := l.admit(c, piece, n == len(buffer))
-		if action != session.Stay {
-			l.carryOut(c, action)
-			return
-		}
-		piece = piece[:taken]
-	}
 	c.bulky[d] = n >= minSplice
-	c.count(d, &l.counters.copied, len(piece))
-	if l.mustWithhold(d) {
-		c.parked[d] = l.pool.Park(piece)
-		c.Withheld()
+	if d == session.ToClient {
+		l.passReplies(c, buffer[:n])
 		return
 	}
+	taken, action := l.admit(c, buffer[:n], n == len(buffer))
+	if action != session.Stay {
+		l.carryOut(c, action)
+		return
+	}
+	if c.Untimed() {
+		c.Timed(time.Now())
+	}
+	c.count(d, &l.counters.copied, taken)
+	l.offer(c, d, buffer[:taken])
+}
+
+func (l *loop) passReplies(c *conn, piece []byte) {
+	const d = session.ToClient
+	now := l.given.Now
+	if c.Moving(&l.given) {
+		now = time.Now()
+	}
+	forward, action := c.ServerSent(piece, &l.given, now)
+	c.count(d, &l.counters.copied, len(forward))
+	switch {
+	case action == session.HoldRefusal:
+		c.parked[d] = l.pool.Park(forward)
+		c.Refused(time.Now())
+		l.recheck()
+		return
+	case len(forward) == 0:
+	case l.mustWithhold(c):
+		c.parked[d] = l.pool.Park(forward)
+		c.Withheld()
+	default:
+		l.offer(c, d, forward)
+	}
+	if c.Phase() != session.Closed {
+		l.carryOut(c, action)
+	}
+}
+
+// offer sends a piece, and parks what its destination does not take. Nothing may be parked already.
+func (l *loop) offer(c *conn, d session.Direction, piece []byte) {
 	sent, errno := netpoll.Send(c.destination(d), piece)
 	switch {
 	case sent == len(piece):
@@ -133,12 +165,17 @@ func (l *loop) copyPiece(c *conn, d session.Direction) {
 
 // mustWithhold is asked after a piece was read. A loop can stall just before the read,
 // and then get a reply to a write that ran after the lease had ended.
-func (l *loop) mustWithhold(d session.Direction) bool { return d == session.ToClient && !l.fresh() }
+// A subscriber that is being moved is owed no reply.
+func (l *loop) mustWithhold(c *conn) bool { return !l.fresh() && !c.Crossing() }
+
+func (c *conn) clientDeparted() bool {
+	return netpoll.Departed(c.client.FD) || c.client.tunnel.ClientDeparted()
+}
 
 // admit returns how much of a client's piece is forwarded, or else what to do.
 func (l *loop) admit(c *conn, piece []byte, more bool) (int, session.Action) {
 	// A departure can be stuck behind held bytes, and shows only once they are read.
-	if c.MayHaveLeft() && (netpoll.Departed(c.client.FD) || c.client.tunnel.ClientDeparted()) {
+	if c.MayHaveLeft() && c.clientDeparted() {
 		return 0, c.ClientLeft()
 	}
 	taken, action := c.FromClient(piece, more, &l.given)

@@ -18,7 +18,7 @@ const (
 	Sealed Gate = iota
 	// Held lets replies pass, and leaves requests in the clients' sockets.
 	Held
-	// Finishing is Held, except that a half-sent request may be completed.
+	// Finishing is Held, except that a half-sent request or a transaction may be completed.
 	Finishing
 	// Open lets everything pass. Only then are new links to servers made.
 	Open
@@ -43,6 +43,18 @@ type Target struct {
 	CheckedAt time.Time
 }
 
+// Former is a master that has become a replica of the route's one target, which has every write that it took.
+type Former struct {
+	// ID is the one that it had as a Target.
+	ID string
+	// PausedUntil is a time before which it cannot have run a PUBLISH since it stopped taking writes.
+	PausedUntil time.Time
+	// RelayedAt is when the latest check began that found it replicating the target, with no full resync in between.
+	RelayedAt time.Time
+	// KeyspaceEvents says that the target may publish such events, which are not replicated.
+	KeyspaceEvents bool
+}
+
 // Route is where clients go. The zero Route has them all wait.
 type Route struct {
 	// Targets are the servers in use. A client linked to any other is moved, or
@@ -51,6 +63,8 @@ type Route struct {
 	Gate    Gate
 	// Refusal, if set, ends the waiting: clients get it as a -MASTERDOWN error.
 	Refusal string
+	// Former, if its ID is set, lets the clients of that server finish what is under way, and subscribers be moved.
+	Former Former
 	// Fresh, if set, makes the route a lease: while it returns false, nothing passes. It is
 	// called before each request and after each reply is read, from any goroutine, and must not block.
 	Fresh func() bool `json:"-"`
@@ -71,13 +85,16 @@ func (r *Route) forSessions() session.Route {
 	for i, t := range r.Targets {
 		servers[i] = session.Server{ID: t.ID, Inherits: t.Inherits, CheckedAt: t.CheckedAt}
 	}
-	return session.Route{Servers: servers, Gate: session.Gate(r.Gate), Refusing: r.Refusal != ""}
+	return session.Route{Servers: servers, Gate: session.Gate(r.Gate), Refusing: r.Refusal != "", Former: session.Former(r.Former)}
 }
 
 // sameWay reports whether both routes send every connection the same way.
 func (r *Route) sameWay(other *Route) bool {
-	return r.Gate == other.Gate && r.Refusal == other.Refusal &&
-		slices.EqualFunc(r.Targets, other.Targets, func(a, b Target) bool { return a.ID == b.ID })
+	return r.Gate == other.Gate && r.Refusal == other.Refusal && r.Former.ID == other.Former.ID && r.sameTargets(other)
+}
+
+func (r *Route) sameTargets(other *Route) bool {
+	return slices.EqualFunc(r.Targets, other.Targets, func(a, b Target) bool { return a.ID == b.ID })
 }
 
 // inTurn spreads clients evenly.

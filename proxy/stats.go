@@ -28,6 +28,10 @@ type Stats struct {
 	// Dropped clients were closed because their server went while they were not at
 	// rest, or because the next one could not take their place. ReplayFailures are among them.
 	Dropped, ReplayFailures uint64
+	// DroppedFor shares Dropped out by reason. It has every reason that there is.
+	DroppedFor map[string]uint64
+	// Resent counts the times that requests which had not run were sent to another server.
+	Resent uint64
 	// Abandoned clients left while a request of theirs was held.
 	Abandoned                         uint64
 	AcceptFailures, HandshakeFailures uint64
@@ -51,7 +55,8 @@ type ServerStats struct {
 type counters struct {
 	copied, spliced                    [2]atomic.Uint64
 	accepted, rejected, acceptFailures atomic.Uint64
-	refused, moved, dropped            atomic.Uint64
+	dropped                            [session.Reasons]atomic.Uint64
+	refused, moved, resent             atomic.Uint64
 	replayFailures, abandoned          atomic.Uint64
 	pinned, held                       atomic.Int64
 }
@@ -111,6 +116,7 @@ func (c *conn) count(d session.Direction, path *[2]atomic.Uint64, n int) {
 func (p *Proxy) Stats() Stats {
 	s := Stats{Open: p.open.now.Load(), Peak: p.open.peak.Load(), Limit: p.config.Limit.max, Servers: p.tallies.stats()}
 	s.HandshakeFailures = p.handshakeFailures.Load()
+	s.DroppedFor = make(map[string]uint64, session.Reasons)
 	s.Turns = p.ticks.Load()
 	generation := p.route.Load().generation
 	for _, l := range p.loops {
@@ -124,7 +130,12 @@ func (p *Proxy) Stats() Stats {
 		s.Rejected += c.rejected.Load()
 		s.Refused += c.refused.Load()
 		s.Moved += c.moved.Load()
-		s.Dropped += c.dropped.Load()
+		s.Resent += c.resent.Load()
+		for reason := range session.Reasons {
+			dropped := c.dropped[reason].Load()
+			s.Dropped += dropped
+			s.DroppedFor[reason.String()] += dropped
+		}
 		s.ReplayFailures += c.replayFailures.Load()
 		s.Abandoned += c.abandoned.Load()
 		s.AcceptFailures += c.acceptFailures.Load()

@@ -12,7 +12,7 @@ import (
 func export(v *election.View, group string, problems []diagnose.Problem) *Snapshot {
 	s := &Snapshot{
 		State: State(v.State), Gate: Gate(v.Gate), Reason: v.Reason, Since: v.Since, Group: group,
-		Epoch: v.Master.Epoch, Inherits: v.Inherits, Degraded: v.Degraded(), AllTried: v.AllTried(), Stalls: v.Lease.Stalls,
+		Epoch: v.Master.Epoch, Inherits: v.Inherits, Former: Former(v.Former()), Degraded: v.Degraded(), AllTried: v.AllTried(), Stalls: v.Lease.Stalls,
 		Sentinels: exportSentinels(v),
 	}
 	if v.Master.None() {

@@ -52,6 +52,8 @@ type Snapshot struct {
 	Epoch uint64
 	// Inherits is the ID of an earlier master whose every write Master is known to have.
 	Inherits string
+	// Former is that master, if it has also become a replica. Otherwise it is zero.
+	Former Former
 	// Degraded says that there is a master, and that no Sentinel vouches for it.
 	Degraded bool
 	// AllTried says that every name, Sentinel and node has had its first attempt.
@@ -67,6 +69,18 @@ type Snapshot struct {
 	Problems []Problem
 
 	lease *lease
+}
+
+// Former is a master that has become a replica of the present one, which has every write that it took.
+type Former struct {
+	// ID is the one that it had as the master.
+	ID string
+	// PausedUntil is a time before which it cannot have run a PUBLISH since it stopped taking writes.
+	PausedUntil time.Time
+	// RelayedAt is when the latest query began that found it replicating the master, with no full resync in between.
+	RelayedAt time.Time
+	// KeyspaceEvents says that the master may publish such events, which are not replicated.
+	KeyspaceEvents bool
 }
 
 // Contact is how a peer has been answering.

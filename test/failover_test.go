@@ -24,6 +24,11 @@ func TestWritesReachTheNewMaster(t *testing.T) {
 			cluster, b := start(t, testbed.ClusterOptions{ArgoCD: true})
 			idle, owed, subscriber := client(t, b, "SELECT 2"), client(t, b), client(t, b, "SUBSCRIBE news")
 			send(t, owed, "BLPOP queue 0")
+			if name == "planned" {
+				// A handover moves both as they are. These it cannot.
+				send(t, owed, "SET behind 1")
+				expect(t, subscriber, "SUBSCRIBE __redis__:invalidate", "[subscribe")
+			}
 			waitBlocked(t, cluster.Nodes[0], 1)
 
 			fail(cluster)

@@ -23,8 +23,8 @@ func TestSettingsMoveAndTheRestIsClosed(t *testing.T) {
 			expect(t, stranger, "AUTH wrong", "WRONGPASS")
 			finished := client(t, b, auth, "WATCH k", "MULTI", "SET k v", "EXEC")
 			closed := map[string]*testbed.Conn{
-				"WATCH": client(t, b, auth, "WATCH k"), "MULTI": client(t, b, auth, "MULTI"), "SUBSCRIBE": client(t, b, auth, "SUBSCRIBE news"),
-				"tracking": client(t, b, auth, "HELLO 3", "CLIENT TRACKING on"), "half a request": client(t, b, auth),
+				"WATCH": client(t, b, auth, "WATCH k"), "MULTI": client(t, b, auth, "MULTI"), "CLIENT REPLY": client(t, b, auth, "CLIENT REPLY ON"),
+				"a redirect's target": client(t, b, auth, "SUBSCRIBE __redis__:invalidate"), "half a request": client(t, b, auth),
 			}
 			check(t, closed["half a request"].SendRaw("*2\r\n$3\r\nGET\r\n"))
 			cluster.Nodes[0].Dial().Must(words("ACL SETUSER local on >secret +@all")...)

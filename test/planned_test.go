@@ -153,11 +153,23 @@ func TestAProxyThatHearsLateLosesNothing(t *testing.T) {
 	}
 }
 
+func TestACommandCaughtByAnotherBatonsDemotionIsSentAgain(t *testing.T) {
+	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
+	plainBaton(t, cluster)
+	unaware, relays := startBehindRelays(t, cluster, "--discover=false")
+	relays[0].Cut() // the leader's
+	expectFlawless(t, handOver(t, cluster, mixedWriters(unaware)[:5]))
+	if resent := unaware.Metric("baton_requests_resent_total"); resent == 0 {
+		t.Error("no write was caught")
+	}
+}
+
 func TestACommandCaughtByAnotherFenceIsNeverAcknowledged(t *testing.T) {
 	options := argoCD("")
 	options.ArgoCD = false // so that the old master would take the write
 	cluster := testbed.StartCluster(t, options)
-	plainBaton(t, cluster)
+	// A demotion would have the write refused, and sent again.
+	plainBaton(t, cluster, "--demote=false")
 	unaware, relays := startBehindRelays(t, cluster, "--discover=false")
 	relays[0].Cut() // the leader's
 	writers := testbed.StartWriters(t, mixedWriters(unaware)[:6]...)

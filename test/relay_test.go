@@ -70,6 +70,7 @@ func TestGoRedisWorks(t *testing.T) {
 	if message, err := subscriber.ReceiveMessage(ctx); err != nil || message.Payload != large {
 		t.Errorf("the message was not delivered whole: %v", err)
 	}
+	client(t, b, "MONITOR")
 	waitMetric(t, b, 1, "baton_connections_pinned")
 }
 

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -109,6 +110,7 @@ func (j *journal) finish(stats proxy.Stats) {
 		At: o.began, From: from.Name, To: o.to.Name, Why: o.why, HoldSeconds: held.Seconds(),
 		Moved: stats.Moved - j.atPreviousCheck.Moved, Closed: stats.Dropped - j.atPreviousCheck.Dropped, Lossless: o.lossless,
 	}
+	closedFor := zap.Dict("closed_for", reasons(stats, j.atPreviousCheck)...)
 	j.outage, j.master, j.atPreviousCheck, j.atLatestCheck = nil, o.to, stats, stats
 	if from.ID == "" {
 		j.log.Info("serving", zap.String("master", o.to.Name))
@@ -123,12 +125,25 @@ func (j *journal) finish(stats proxy.Stats) {
 		}
 	})
 	counts := []zap.Field{zap.String("why", o.why), zap.Duration("hold", held), zap.Uint64("moved", record.Moved), zap.Uint64("closed", record.Closed)}
+	if record.Closed > 0 {
+		counts = append(counts, closedFor)
+	}
 	if !changed {
 		j.log.Info("serving the same master again", append([]zap.Field{zap.String("master", o.to.Name)}, counts...)...)
 		return
 	}
 	ends := []zap.Field{zap.String("from", from.Name), zap.String("to", o.to.Name)}
 	j.log.Info("failover", slices.Concat(ends, counts, []zap.Field{zap.Bool("lossless", o.lossless)})...)
+}
+
+// reasons counts the clients that were closed since before, by reason.
+func reasons(now, before proxy.Stats) (counts []zap.Field) {
+	for _, reason := range slices.Sorted(maps.Keys(now.DroppedFor)) {
+		if closed := now.DroppedFor[reason] - before.DroppedFor[reason]; closed > 0 {
+			counts = append(counts, zap.Uint64(reason, closed))
+		}
+	}
+	return counts
 }
 
 func (j *journal) update(change func(*health.History)) {

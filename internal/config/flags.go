@@ -41,7 +41,7 @@ func flagSpecs() []flagSpec {
 		{"demote", kindSwitch, "true", "make the fenced master a replica of the new one, without waiting for Sentinel"},
 		{"discover", kindSwitch, "true", "learn the other Sentinels from those that are given"},
 		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},
-		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is pinned (as subscribers are) or is owed a reply"},
+		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is subscribed, caching, pinned or owed a reply"},
 		{"drain-timeout", kindDuration, "25s", "how long SIGTERM or SIGUSR1 waits for connections to come to rest"},
 		{"haproxy-config", kindFile, "", "take the other settings from a haproxy.cfg (default, with no --sentinel: " + haproxycfg.DefaultPath + ")"},
 		{"log-level", kindName, "info", "debug, info, warn or error"},

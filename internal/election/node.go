@@ -28,6 +28,8 @@ type Info struct {
 	Writable, Syncing bool
 	// LinkUp says that a replica is receiving its master's writes.
 	LinkUp bool
+	// QuietKeys says that it is known to publish no keyspace events.
+	QuietKeys bool
 	// HandingOver says that a master is carrying out Redis's own FAILOVER, of whose end there will be no notice.
 	HandingOver bool
 	// Upstream is a replica's master, as it was told it.

@@ -140,3 +140,30 @@ func (v *View) Promotable(n *Node) bool {
 		return s.Answering(v.Now) && !s.Stray && slices.ContainsFunc(s.Promotable, func(a address.Address) bool { return v.SameNode(a, n.Address) })
 	})
 }
+
+// Former is the previous master, once it is a replica and the master is known to have all its writes. It means what sentinel.Former does.
+type Former struct {
+	ID                     string
+	PausedUntil, RelayedAt time.Time
+	KeyspaceEvents         bool
+}
+
+// Former returns the zero Former if there is none.
+func (v *View) Former() Former {
+	if v.Master.None() || v.Inherits == "" || v.Inherits != v.previous.ID {
+		return Former{}
+	}
+	old, master := v.Node(v.previous.Address), v.Node(v.Master.Address)
+	if old.RunID != v.previous.RunID || old.IsMaster {
+		return Former{}
+	}
+	former := Former{ID: v.Inherits, KeyspaceEvents: !master.QuietKeys}
+	if p, fenced := v.fencedPause(); fenced && v.Fence.master.ID == former.ID && master.has(p.position) {
+		former.PausedUntil = p.safeUntil()
+	}
+	// A full resync makes it forget its own history.
+	if old.Inherited.History == v.previous.history && old.Position.History == master.Position.History {
+		former.RelayedAt = old.askedAt
+	}
+	return former
+}

@@ -185,3 +185,11 @@ func (p *Poller[T]) Forget(s *Socket[T]) int {
 	*s = Socket[T]{Owner: s.Owner, FD: -1}
 	return fd
 }
+
+// Detach is Forget for a descriptor that stays open.
+func (p *Poller[T]) Detach(s *Socket[T]) int {
+	if s.serial != 0 {
+		_ = unix.EpollCtl(p.epoll, unix.EPOLL_CTL_DEL, s.FD, nil) // cannot fail for one that is registered
+	}
+	return p.Forget(s)
+}

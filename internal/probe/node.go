@@ -20,6 +20,8 @@ import (
 // rewriteDelay keeps the fsync of CONFIG REWRITE out of the resync, for which clients are waiting.
 const rewriteDelay = 100 * time.Millisecond
 
+const keyspaceEvents = "notify-keyspace-events"
+
 // nodeProbe polls one node, and carries out its fence and its demotion.
 type nodeProbe struct {
 	*poller
@@ -27,11 +29,11 @@ type nodeProbe struct {
 	address address.Address
 
 	// These belong to the polling goroutine.
-	link, killedOn election.Link
-	info           election.Info
-	minReplicas    int64     // zero until asked over this link
-	rewriteAt      time.Time // zero unless a CONFIG REWRITE is owed
-	lastGood       netip.Addr
+	link, killedOn, eventsAskedOn election.Link
+	info                          election.Info
+	minReplicas                   int64     // zero until asked over this link
+	rewriteAt                     time.Time // zero unless a CONFIG REWRITE is owed
+	lastGood                      netip.Addr
 
 	mu    sync.Mutex
 	order election.NodeOrder
@@ -144,8 +146,17 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe redis.Pipeliner) error {
 	replication, persistence, keyspace := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence"), pipe.Info(ctx, "keyspace")
 	commands := pipe.Info(ctx, "commandstats")
+	// Once a link, which every promotion makes anew: a refusal would fill the ACL log.
+	var events *redis.MapStringStringCmd
+	if p.eventsAskedOn != p.link {
+		events, p.eventsAskedOn = pipe.ConfigGet(ctx, keyspaceEvents), p.link
+	}
 	if err := redisconn.Exchange(ctx, pipe); err != nil {
 		return err
+	}
+	if events != nil {
+		value, known := events.Val()[keyspaceEvents]
+		p.info.QuietKeys = known && value == ""
 	}
 	if err := errors.Join(replication.Err(), persistence.Err(), keyspace.Err()); err != nil {
 		return err

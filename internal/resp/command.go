@@ -1,7 +1,5 @@
 package resp
 
-import "strings"
-
 // Command is what a request means for the connection that carries it.
 type Command uint8
 
@@ -10,6 +8,24 @@ const (
 	Ordinary Command = iota
 	// Ping is Ordinary, and is known not to write.
 	Ping
+	// Read is Ordinary, and is known to change no data.
+	Read
+	// Blocking is Ordinary, and may wait for as long as one of its arguments says.
+	Blocking
+	// Publishing is Ordinary, and may publish, which a replica does not refuse.
+	Publishing
+	// Eval is Publishing, and loads the script that is its first argument.
+	Eval
+	// EvalSha is Publishing, and needs the script that its first argument names.
+	EvalSha
+	// ScriptLoad loads its second argument.
+	ScriptLoad
+	// ScriptExists asks about the scripts that its arguments after the first name.
+	ScriptExists
+	// Subscription is one of the six SUBSCRIBE and UNSUBSCRIBE commands, which confirm each name apart.
+	Subscription
+	// Caching applies to the next command.
+	Caching
 	// Setting leaves state that can be replayed, if Redis accepts it.
 	Setting
 	// Binding leaves state that cannot be replayed, if Redis accepts it.
@@ -48,6 +64,10 @@ const (
 	maxSettingBytes = 16 << 10
 	// maxSettingWords is above the seven of HELLO with every option.
 	maxSettingWords = 10
+	// maxWords is for CLIENT TRACKING, which takes two for each prefix.
+	maxWords = 32
+	// maxScriptBytes is thirty times BullMQ's largest script.
+	maxScriptBytes = 1 << 20
 )
 
 // words keeps a request's name and, for the few commands whose arguments
@@ -65,7 +85,7 @@ type words struct {
 
 type keptWords struct {
 	text []byte
-	ends [maxSettingWords]uint16
+	ends [maxWords]uint32
 }
 
 func (w *words) reset() { w.count, w.extra, w.nameLen, w.unreadable = 0, 0, 0, false }
@@ -74,7 +94,7 @@ func (w *words) wanted() bool { return w.count <= w.extra }
 
 func (w *words) add(p []byte) {
 	if w.count > 0 {
-		w.unreadable = w.unreadable || len(w.kept.text)+len(p) > maxSettingBytes
+		w.unreadable = w.unreadable || len(w.kept.text)+len(p) > w.maxBytes()
 		if !w.unreadable {
 			w.kept.text = append(w.kept.text, p...)
 		}
@@ -91,10 +111,25 @@ func (w *words) add(p []byte) {
 	}
 }
 
+func (w *words) maxBytes() int {
+	if w.command == Eval || w.command == script {
+		return maxScriptBytes
+	}
+	return maxSettingBytes
+}
+
+// trim gives back the room that a script took.
+func (w *words) trim() {
+	const idleBytes = 256
+	if w.kept != nil && cap(w.kept.text) > idleBytes {
+		w.kept = nil
+	}
+}
+
 func (w *words) end() {
 	w.count++
 	if w.count > 1 {
-		w.kept.ends[w.count-2] = uint16(len(w.kept.text))
+		w.kept.ends[w.count-2] = uint32(len(w.kept.text))
 		return
 	}
 	w.command, w.extra = lookUp(w.name[:w.nameLen])
@@ -126,46 +161,6 @@ func (w *words) strings() []string {
 	return all
 }
 
-// lookUp returns a command's class and how many of its arguments matter.
-func lookUp(name []byte) (Command, uint8) {
-	switch string(name) {
-	case "auth", "hello", "select", "readonly", "readwrite":
-		return Setting, maxSettingWords
-	case "client":
-		return client, maxSettingWords
-	case "script":
-		return script, 1
-	case "scan":
-		return ScanNext, 1
-	case "hscan", "sscan", "zscan":
-		return ScanNext, 2
-	case "subscribe", "psubscribe", "ssubscribe", "unsubscribe", "punsubscribe", "sunsubscribe",
-		"monitor", "sync", "psync", "replconf":
-		return Uncountable, 0
-	case "asking", "himport":
-		return Binding, 0
-	case "ping":
-		return Ping, 0
-	case "quit":
-		return Quit, 0
-	case "multi":
-		return Multi, 0
-	case "exec":
-		return Exec, 0
-	case "discard":
-		return Discard, 0
-	case "watch":
-		return Watch, 0
-	case "unwatch":
-		return Unwatch, 0
-	case "reset":
-		return Reset, 0
-	case "wait", "waitaof":
-		return Wait, 0
-	}
-	return Ordinary, 0
-}
-
 func (w *words) classify() Command {
 	if w.unreadable {
 		return Uncountable
@@ -175,10 +170,7 @@ func (w *words) classify() Command {
 	case client:
 		command = classifyClient(w.argument(0))
 	case script:
-		command = Ordinary
-		if strings.EqualFold(string(w.argument(0)), "debug") {
-			command = Uncountable
-		}
+		command = classifyScript(w.argument(0))
 	case ScanNext:
 		if string(w.argument(int(w.extra)-1)) == "0" {
 			command = ScanFirst
@@ -188,18 +180,4 @@ func (w *words) classify() Command {
 		return Binding // it may have had more words than were kept
 	}
 	return command
-}
-
-func classifyClient(subcommand []byte) Command {
-	switch strings.ToLower(string(subcommand)) {
-	case "setname", "setinfo", "no-evict", "no-touch", "capa":
-		return Setting
-	case "id", "info", "list", "getname", "getredir", "trackinginfo", "kill", "pause", "unpause", "unblock", "help":
-		return Ordinary
-	case "reply":
-		return Uncountable
-	}
-	// TRACKING and whatever is added later. Clients try some of these on every
-	// connection (MAINT_NOTIFICATIONS), so a refusal must cost nothing.
-	return Binding
 }

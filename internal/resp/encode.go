@@ -1,7 +1,9 @@
 package resp
 
 import (
+	"bytes"
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -17,4 +19,21 @@ func AppendRequest(b []byte, words ...string) []byte {
 // Error returns text as one error reply, whatever line breaks it holds.
 func Error(text string) []byte {
 	return []byte("-" + strings.Join(strings.Fields(text), " ") + "\r\n")
+}
+
+// Split returns the words of the array at the start of p, for as long as they are whole bulk strings, and the bytes after them.
+func Split(p []byte) (words []string, rest []byte) {
+	header, rest, _ := bytes.Cut(p, []byte("\r\n"))
+	if len(header) == 0 || header[0] != '*' && header[0] != '>' {
+		return nil, p
+	}
+	count, _ := strconv.Atoi(string(header[1:]))
+	for range count {
+		size, start := wholeBulk(rest)
+		if size == 0 {
+			break
+		}
+		words, rest = append(words, string(rest[start:size-2])), rest[size:]
+	}
+	return words, rest
 }

@@ -43,12 +43,13 @@ type Replies struct {
 	kind     byte
 	negative bool
 	failed   bool
+	push     bool
 	codeLen  uint8
-	code     [len("EXECABORT ")]byte
+	code     [len("MASTERDOWN ")]byte
 }
 
 // Scan consumes p up to the end of the next reply, and returns the number of
-// bytes consumed. A push is Unknown: only connections that cannot be counted get one.
+// bytes consumed. A push counts as a reply here. One inside another is Unknown.
 func (r *Replies) Scan(p []byte) (int, Progress) {
 	for i := 0; i < len(p); {
 		switch r.step {
@@ -121,6 +122,10 @@ func (r *Replies) Scan(p []byte) (int, Progress) {
 func (r *Replies) beginValue(kind byte) bool {
 	if r.values == 0 {
 		r.values, r.failed, r.codeLen = 1, kind == '-' || kind == '!', 0
+		r.push = kind == '>'
+		if r.push {
+			kind = '*'
+		}
 	}
 	switch kind {
 	case '$', '*', '%', '~', '|', '=', '!':
@@ -169,8 +174,21 @@ func (r *Replies) Skip(n int) { r.length -= int64(n) }
 func (r *Replies) Failed() bool { return r.failed }
 
 // FailedWith reports whether the reply that just ended is an error whose first
-// word is code, of at most nine letters.
+// word is code, of at most ten letters.
 func (r *Replies) FailedWith(code string) bool {
 	n := len(code)
 	return r.failed && int(r.codeLen) > n && string(r.code[:n]) == code && r.code[n] == ' '
 }
+
+// Refused reports whether the reply that just ended is an error that a server gives
+// because of its role or its state, and that another server would not give.
+func (r *Replies) Refused() bool {
+	// The other errors that begin with UNBLOCKED are those of CLIENT UNBLOCK and of a deleted stream.
+	return r.failed && (r.FailedWith("READONLY") || r.FailedWith("LOADING") || r.FailedWith("MASTERDOWN") || string(r.code[:r.codeLen]) == "UNBLOCKED f")
+}
+
+// Push reports whether the current reply, or the one that just ended, is a push.
+func (r *Replies) Push() bool { return r.push }
+
+// Between reports whether no reply is half scanned.
+func (r *Replies) Between() bool { return r.values == 0 }

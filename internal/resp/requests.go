@@ -19,10 +19,12 @@ type Requests struct {
 	// length is the number being read, then what is left of an argument and its CRLF.
 	length    int64
 	arguments int32
-	step      requestStep
-	digits    uint8
-	sawCR     bool
-	words     words
+	// total counts the words of the request.
+	total  int32
+	step   requestStep
+	digits uint8
+	sawCR  bool
+	words  words
 }
 
 // Scan consumes p up to the end of the next request, and returns the number of
@@ -35,6 +37,7 @@ func (r *Requests) Scan(p []byte) (int, Progress) {
 		switch r.step {
 		case atRequest:
 			r.words.reset()
+			r.total = 0
 			r.step = inInlineGap
 			if rest := p[i:]; len(rest) > 3 && rest[0] == '*' && rest[1]-'1' < 9 && rest[2] == '\r' && rest[3] == '\n' {
 				// Nearly every request has fewer than ten arguments.
@@ -139,6 +142,7 @@ func (r *Requests) scanArgument(p []byte) (int, Progress) {
 }
 
 func (r *Requests) endArgument() Progress {
+	r.total++
 	r.arguments--
 	if r.arguments > 0 {
 		r.step = atArgument
@@ -153,8 +157,11 @@ func (r *Requests) scanInline(p []byte) (int, Progress) {
 		wanted := r.words.wanted()
 		switch {
 		case b == ' ' || b == '\t' || b == '\r' || b == '\n':
-			if r.step == inInlineWord && wanted {
-				r.words.end()
+			if r.step == inInlineWord {
+				r.total++
+				if wanted {
+					r.words.end()
+				}
 			}
 			r.step = inInlineGap
 			if b != '\n' {
@@ -201,3 +208,19 @@ func (r *Requests) Command() Command { return r.words.classify() }
 
 // Words returns the request that just ended, if its Command is Setting.
 func (r *Requests) Words() []string { return r.words.strings() }
+
+// Name returns the name of the request that just ended, in lower case, if its Command is not Ordinary. It is good until the next Scan.
+func (r *Requests) Name() []byte { return r.words.name[:r.words.nameLen] }
+
+// Argument is Name for a word after it, if that is one which its Command speaks of.
+func (r *Requests) Argument(i int) []byte { return r.words.argument(i) }
+
+// Arguments returns how many words came after the name.
+func (r *Requests) Arguments() int { return int(r.total) - 1 }
+
+// Trim gives back the room that long arguments took.
+func (r *Requests) Trim() {
+	if r.Between() {
+		r.words.trim()
+	}
+}

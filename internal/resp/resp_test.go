@@ -59,18 +59,18 @@ func request(words ...string) string { return string(AppendRequest(nil, words...
 
 func TestRequestsAreClassified(t *testing.T) {
 	for input, want := range map[string]Command{
-		request("GET", "subscribe"):                 Ordinary,
+		request("GET", "subscribe"):                 Read,
 		request("subscribed"):                       Ordinary,
 		request("punsubscribe-and-more"):            Ordinary,
 		request(""):                                 Ordinary,
-		request("SuBsCrIbE", "c"):                   Uncountable,
-		request("PUNSUBSCRIBE"):                     Uncountable,
+		request("SuBsCrIbE", "c"):                   Subscription,
+		request("PUNSUBSCRIBE"):                     Subscription,
 		request("multi\x00x"):                       Uncountable,
 		request("CLIENT", "Reply", "off"):           Uncountable,
 		request("SCRIPT", "debug", "yes"):           Uncountable,
-		request("SCRIPT", "load", "return 1"):       Ordinary,
+		request("SCRIPT", "load", "return 1"):       ScriptLoad,
 		request("CLIENT"):                           Binding,
-		request("CLIENT", "TRACKING", "on"):         Binding,
+		request("CLIENT", "TRACKING", "on"):         Setting,
 		request("CLIENT", "KILL", "ID", "1"):        Ordinary,
 		request("CLIENT", "SETNAME", "n"):           Setting,
 		request("AUTH", strings.Repeat("x", 16385)): Uncountable,
@@ -126,8 +126,8 @@ func TestEachKindOfReplyEndsAtItsLastByte(t *testing.T) {
 	}
 }
 
-func TestPushesAndStreamedRepliesAreUnknown(t *testing.T) {
-	for _, input := range []string{">1\r\n", "*1\r\n>1\r\n", "$?\r\n", "%-1\r\n", "$-2\r\n", "HTTP/1.1", "*99999999999999999999\r\n"} {
+func TestNestedPushesAndStreamedRepliesAreUnknown(t *testing.T) {
+	for _, input := range []string{">1\r\n>1\r\n", "*1\r\n>1\r\n", "$?\r\n", "%-1\r\n", "$-2\r\n", "HTTP/1.1", "*99999999999999999999\r\n"} {
 		if _, progress := new(Replies).Scan([]byte(input)); progress != Unknown {
 			t.Errorf("%q: progress %d, want Unknown", input, progress)
 		}

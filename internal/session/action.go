@@ -26,6 +26,26 @@ const (
 	PassEOF
 	// DiscardRequests frees the bytes that are parked for the server.
 	DiscardRequests
+	// Invalidate sends the client what Invalidated returns.
+	Invalidate
+	// HoldRefusal parks the piece that was read, reports Refused, and has the servers checked.
+	HoldRefusal
+	// Recheck has the servers checked.
+	Recheck
+	// Release reports Released.
+	Release
+	// Recall is PassEOF, and reports Recalled.
+	Recall
+	// Resend closes the link, frees any refusal that is parked, and reports Resending.
+	Resend
+	// Mark sends the server what Marked returns.
+	Mark
+	// SetAside keeps the link without reading it, and reports Unlinked.
+	SetAside
+	// Swap exchanges the link with the one that was set aside, and reports Swapped.
+	Swap
+	// Cross closes the link, takes up the one that was set aside, and reports Linked.
+	Cross
 
 	// Close closes the client in the ordinary course of things, and reports Closed.
 	// The rest are Close for a particular reason.
@@ -48,6 +68,8 @@ func (a Action) String() string {
 	return [...]string{
 		Stay: "stay", Sniff: "sniff", Relay: "relay", Hold: "hold", Dial: "dial", Queue: "queue", Link: "link",
 		Unlink: "unlink", TimeOutDial: "time out dial", PassEOF: "pass EOF", DiscardRequests: "discard requests",
+		Invalidate: "invalidate", HoldRefusal: "hold refusal", Recheck: "recheck", Release: "release", Recall: "recall", Resend: "resend",
+		Mark: "mark", SetAside: "set aside", Swap: "swap", Cross: "cross",
 		Close: "close", CloseIfSilent: "close if silent", CloseGone: "close: gone", CloseAbandoned: "close: abandoned",
 		CloseRefused: "close: refused", CloseDropped: "close: dropped", CloseReplayFailed: "close: replay failed",
 	}[a]

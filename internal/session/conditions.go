@@ -9,8 +9,11 @@ const Tick = 250 * time.Millisecond
 type Conditions struct {
 	Route Route
 	// Now is at most a Tick old. An event that needs the exact time is given it.
-	Now      time.Time
-	Draining bool
+	Now time.Time
+	// ChangedAt is when Route.Servers last did.
+	ChangedAt time.Time
+	Shared    *Shared
+	Draining  bool
 	// IdleTimeout is zero for none.
 	ConnectTimeout, HoldTimeout, IdleTimeout time.Duration
 	// CheckTimeout is how long a new Server.CheckedAt is waited for.
@@ -23,6 +26,14 @@ type Route struct {
 	Gate    Gate
 	// Refusing says that the waiting is over, and clients get an error.
 	Refusing bool
+	Former   Former
+}
+
+// Former is a master that has become a replica of the present one, which has all its writes. It means what proxy.Former does.
+type Former struct {
+	ID                     string
+	PausedUntil, RelayedAt time.Time
+	KeyspaceEvents         bool
 }
 
 // Server is one that clients may be linked to.

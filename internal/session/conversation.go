@@ -2,7 +2,6 @@ package session
 
 import (
 	"math"
-	"strings"
 
 	"github.com/baton/baton/internal/resp"
 )
@@ -23,6 +22,10 @@ type mark struct {
 	words   []string
 	number  uint32
 	command resp.Command
+	// confirmations is how many a Subscription has yet to get. It is zero before the first of one without names.
+	confirmations int
+	// cursorOf is what a scan iterates over.
+	cursorOf uint64
 }
 
 // conversation is what a client has asked, been answered and set up.
@@ -31,21 +34,36 @@ type conversation struct {
 	replies  resp.Replies
 	// sent and answered wrap around together; only their difference matters.
 	sent, answered uint32
-	marks          []mark // marks[nextMark:] are unanswered, oldest first
-	nextMark       int
-	markedBytes    int
-	settings       *settings // nil until there are any
+	// lastWrite is the number of the latest request that may change data, and lastPublish of the latest that may publish.
+	lastWrite, lastPublish uint32
+	marks                  []mark // marks[nextMark:] are unanswered, oldest first
+	nextMark               int
+	markedBytes            int
+	settings               *settings // nil until there are any
 
-	framing     framing
-	transaction transaction
-	writes      trace
-	cursor      trace
+	memory *memory // nil until it is needed
+	copy   *requestCopy
+	shared *Shared
+
+	framing framing
+	// transaction is what the server has accepted, and begun what the client has asked for.
+	transaction, begun transaction
+	// primed says that CLIENT CACHING waits for the command that it applies to.
+	primed bool
+	cache  cache
+	// reason is set where it could not be told afterwards.
+	reason Reason
+	writes trace
+	cursor trace
 }
 
 // fromClient takes bytes that are about to be forwarded. If it returns false,
 // they hold a request that the new server would answer misleadingly, and the
 // connection must be closed instead.
 func (v *conversation) fromClient(p []byte) bool {
+	if !v.pinned() {
+		v.copyRequests(p)
+	}
 	for len(p) > 0 && !v.pinned() {
 		n, ok := v.nextRequest(p)
 		if !ok {
@@ -56,10 +74,11 @@ func (v *conversation) fromClient(p []byte) bool {
 	return true
 }
 
-// finishRequest is fromClient for no more of p than completes the half-sent request.
+// finishRequest is fromClient for no more of p than completes what is under way.
 func (v *conversation) finishRequest(p []byte) (taken int, ok bool) {
+	v.dropCopy()
 	// A byte at a time, because Scan runs on from a blank line into the next request.
-	for ok = true; ok && taken < len(p) && v.halfSent(); taken++ {
+	for ok = true; ok && taken < len(p) && v.underWay(); taken++ {
 		_, ok = v.nextRequest(p[taken : taken+1])
 	}
 	return taken, ok
@@ -78,36 +97,106 @@ func (v *conversation) nextRequest(p []byte) (int, bool) {
 }
 
 func (v *conversation) requested(command resp.Command) bool {
+	if v.copy != nil {
+		v.copied(command)
+	}
+	// Other CLIENT commands do not use it up.
+	v.primed = command == resp.Caching || v.primed && string(v.requests.Name()) == "client"
+	m := mark{number: v.sent, command: command}
 	switch command {
-	case resp.Ordinary:
+	case resp.Ping, resp.Caching:
+	case resp.Read:
 		v.writes.use()
-	case resp.Ping:
+	case resp.Ordinary, resp.Blocking:
+		v.writes.use()
+		v.lastWrite = v.sent
+	case resp.Publishing, resp.Eval, resp.EvalSha, resp.ScriptLoad, resp.ScriptExists:
+		v.writes.use()
+		v.lastWrite, v.lastPublish = v.sent, v.sent
+		v.noteScripts(command)
 	case resp.Wait:
-		return v.writes != lost
-	case resp.ScanFirst:
-		v.cursor = kept
-	case resp.ScanNext:
-		v.cursor.use()
-		return v.cursor != lost
+		// A former master would count the wrong replicas.
+		v.lastWrite, v.lastPublish = v.sent, v.sent
+		return v.allow(v.writes != lost, Wait)
+	case resp.ScanFirst, resp.ScanNext:
+		allowed := v.scans(&m, command == resp.ScanFirst)
+		v.addMark(m)
+		return v.allow(allowed, Cursor)
 	case resp.Uncountable:
 		v.pin()
 	case resp.Quit:
-		v.pin()
-		v.framing = quitting
+		v.pinAs(quitting)
+	case resp.Subscription:
+		v.readFrames()
+		m.confirmations = v.requests.Arguments()
+		v.addMark(m)
+		if v.begun == inMulti {
+			v.pin() // the reply to EXEC has more frames than it declares
+		}
+	case resp.Setting:
+		m.words = v.requests.Words()
+		v.addMark(m)
 	default:
-		v.addMark(command)
+		v.begin(command)
+		v.addMark(m)
 	}
 	return true
 }
 
-func (v *conversation) addMark(command resp.Command) {
-	m := mark{number: v.sent, command: command}
-	if command == resp.Setting {
-		m.words = v.requests.Words()
-		v.markedBytes += sizeOf(m.words)
+func (v *conversation) allow(allowed bool, otherwise Reason) bool {
+	if !allowed {
+		v.reason = otherwise
 	}
+	return allowed
+}
+
+func (v *conversation) noteScripts(command resp.Command) {
+	switch command {
+	case resp.Eval:
+		v.loadsScript(v.requests.Argument(0))
+	case resp.ScriptLoad:
+		v.loadsScript(v.requests.Argument(1))
+	case resp.EvalSha:
+		v.namesScript(v.requests.Argument(0), v.begun == inMulti)
+	case resp.ScriptExists:
+		for i := 1; v.requests.Argument(i) != nil; i++ {
+			v.namesScript(v.requests.Argument(i), false)
+		}
+	}
+}
+
+// begin follows a transaction as the client sends it.
+func (v *conversation) begin(command resp.Command) {
+	switch command {
+	case resp.Multi:
+		v.begun = inMulti
+	case resp.Watch:
+		v.begun = max(v.begun, watching)
+	case resp.Unwatch:
+		if v.begun == watching {
+			v.begun = noTransaction
+		}
+	case resp.Exec:
+		if v.begun == inMulti {
+			// What was queued runs now.
+			v.begun, v.lastWrite, v.lastPublish = noTransaction, v.sent, v.sent
+		}
+	case resp.Discard:
+		if v.begun == inMulti {
+			v.begun = noTransaction
+		}
+	case resp.Reset:
+		v.begun = noTransaction
+	}
+}
+
+func (v *conversation) addMark(m mark) {
+	if v.pinned() {
+		return
+	}
+	v.markedBytes += sizeOf(m.words)
 	if len(v.marks)-v.nextMark == maxMarks || v.markedBytes > maxMarkedBytes {
-		v.pin()
+		v.pinAs(pastLimit)
 		return
 	}
 	if v.nextMark > len(v.marks)/2 {
@@ -124,91 +213,24 @@ func sizeOf(words []string) int {
 	return size
 }
 
-// FromServer takes bytes that are about to be forwarded to the client.
-func (v *conversation) FromServer(p []byte) {
-	for len(p) > 0 && !v.pinned() {
-		n, progress := v.replies.Scan(p)
-		if progress == resp.Unknown || v.sent == v.answered {
-			v.pin() // the second is a reply that nobody asked for
-			return
-		}
-		if progress == resp.Complete {
-			v.answered++
-			if v.nextMark < len(v.marks) && v.marks[v.nextMark].number == v.answered {
-				v.nextMark++
-				v.answer(v.marks[v.nextMark-1])
-			}
-		}
-		p = p[n:]
-	}
-}
+func (v *conversation) pin() { v.pinAs(pinned) }
 
-func (v *conversation) answer(m mark) {
-	v.markedBytes -= sizeOf(m.words)
-	if v.replies.Failed() {
-		v.refused(m)
+func (v *conversation) pinAs(why framing) {
+	if v.pinned() {
 		return
 	}
-	switch m.command {
-	case resp.Multi:
-		v.transaction = inMulti
-	case resp.Exec, resp.Discard:
-		v.transaction = noTransaction
-	case resp.Watch:
-		v.transaction = max(v.transaction, watching)
-	case resp.Unwatch:
-		if v.transaction == watching { // inside MULTI it was only queued
-			v.transaction = noTransaction
-		}
-	case resp.Reset:
-		v.transaction = noTransaction
-		if v.settings != nil && !v.settings.reset() {
-			v.pin()
-		}
-	case resp.Setting:
-		if v.settings == nil {
-			v.settings = new(settings)
-		}
-		// Inside MULTI its outcome is buried in the reply to EXEC.
-		if v.transaction == inMulti || !v.settings.record(m.words) {
-			v.pin()
-		}
-	default:
-		v.pin()
+	v.dropCopy()
+	if v.memory != nil {
+		v.scripts().release(v.memory.scripts)
 	}
-}
-
-func (v *conversation) refused(m mark) {
-	switch {
-	case m.command == resp.Exec && v.replies.FailedWith("EXECABORT"):
-		v.transaction = noTransaction
-	case len(m.words) > 2 && m.words[0] == "hello" && !v.refusedWhole(m.words[2:]):
-		v.pin()
-	}
-}
-
-// refusedWhole reports whether a HELLO that failed is known to have changed nothing. Redis 7.0
-// applies each option as it comes to it, and keeps the user or the name when a later step fails.
-func (v *conversation) refusedWhole(options []string) bool {
-	const authWords, nameWords = 3, 2
-	switch {
-	case v.replies.FailedWith("NOPROTO"):
-		return true
-	case strings.EqualFold(options[0], "auth"):
-		// With no room for a second AUTH, the wrong password is the first option's.
-		return len(options) <= authWords || len(options) < 2*authWords && v.replies.FailedWith("WRONGPASS")
-	}
-	return len(options) <= nameWords && !v.replies.FailedWith("NOAUTH")
-}
-
-func (v *conversation) pin() {
-	v.framing, v.marks, v.nextMark, v.settings = pinned, nil, 0, nil
+	v.framing, v.marks, v.nextMark, v.settings, v.memory, v.cache = why, nil, 0, nil, nil, emptyCache
 }
 
 func (v *conversation) pinned() bool { return v.framing != counted }
 
-// Trim gives back the room that a long pipeline took.
+// Trim gives back the room that a long pipeline or script took.
 func (v *conversation) Trim() {
+	v.requests.Trim()
 	if v.nextMark == len(v.marks) && cap(v.marks) > idleMarks {
 		v.marks, v.nextMark = nil, 0
 	}
@@ -216,11 +238,21 @@ func (v *conversation) Trim() {
 
 func (v *conversation) halfSent() bool { return !v.pinned() && !v.requests.Between() }
 
+// underWay reports whether the client has begun something that it has more to send of.
+func (v *conversation) underWay() bool {
+	return !v.pinned() && (!v.requests.Between() || v.begun != noTransaction || v.primed)
+}
+
+// listens reports whether the client may be waiting for the server without having asked anything.
+func (v *conversation) listens() bool {
+	return v.pinned() || v.subscribed() || v.settings.invalidates()
+}
+
 func (v *conversation) owed() bool { return v.sent != v.answered }
 
-// atRest reports whether the server holds nothing of this connection but its settings.
+// atRest reports whether the server holds nothing of this connection but what can be replayed.
 func (v *conversation) atRest() bool {
-	return !v.pinned() && !v.owed() && v.requests.Between() && v.transaction == noTransaction
+	return !v.pinned() && !v.owed() && !v.underWay() && v.replies.Between() && v.transaction == noTransaction
 }
 
 // moved notes that the connection has a new server.
@@ -230,6 +262,9 @@ func (v *conversation) moved(writesKept bool) {
 	}
 	if v.cursor == kept {
 		v.cursor = lost
+	}
+	if v.memory != nil {
+		v.memory.cursors.moved()
 	}
 }
 
@@ -249,6 +284,7 @@ func (v *conversation) Skip(d Direction, n int) {
 	switch {
 	case v.pinned():
 	case d == ToServer:
+		v.dropCopy()
 		v.requests.Skip(n)
 	default:
 		v.replies.Skip(n)

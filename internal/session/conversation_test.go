@@ -45,9 +45,15 @@ func TestWhenAConnectionIsAtRest(t *testing.T) {
 		"WATCH k -> +OK; EXEC -> -ERR EXEC without MULTI":        busy,
 		"WATCH k -> +OK; MULTI -> +OK; EXEC -> *-1":              resting,
 		"WATCH k -> +OK; MULTI -> +OK; RESET -> +RESET":          resting,
-		"CLIENT TRACKING on -> +OK":                              pinned,
+		"CLIENT TRACKING on -> +OK":                              resting,
+		"CLIENT TRACKING on REDIRECT 7 -> +OK":                   pinned,
+		"CLIENT CACHING yes -> +OK":                              busy,
+		"CLIENT CACHING yes -> +OK; CLIENT ID -> :1":             busy,
+		"CLIENT CACHING yes -> +OK; GET k -> _":                  resting,
 		"CLIENT MAINT_NOTIFICATIONS on -> -ERR unknown":          resting,
-		"SUBSCRIBE c":                                            pinned,
+		"SUBSCRIBE c":                                            busy,
+		"MULTI -> +OK; SUBSCRIBE c":                              pinned,
+		"MONITOR":                                                pinned,
 		"QUIT":                                                   pinned,
 		"HELLO 3 AUTH u p SETNAME n -> -WRONGPASS x":             resting,
 		"HELLO 3 AUTH u p SETNAME é -> -ERR bad name":            pinned,
@@ -94,7 +100,7 @@ func TestOnlyAcceptedSettingsAreReplayed(t *testing.T) {
 		for request := range strings.SplitSeq(want, ";") {
 			expected = resp.AppendRequest(expected, strings.Fields(request)...)
 		}
-		if got, _ := s.settings.replay(); string(got) != string(expected) {
+		if got := s.settings.replay().unsent; string(got) != string(expected) {
 			t.Errorf("%.70s: replays %q, want %s", script, got, want)
 		}
 	}
@@ -106,7 +112,7 @@ func TestReplayFailsOnAnyErrorButADescription(t *testing.T) {
 	for replies, want := range map[string]bool{
 		"+OK\r\n+OK\r\n": true, "+OK\r\n-ERR unknown\r\n": true, "-ERR range\r\n+OK\r\n": false, "+OK\r\n+OK\r\n+more\r\n": false,
 	} {
-		if _, r := s.settings.replay(); r.swallow([]byte(replies)) != want {
+		if _, ok := s.settings.replay().swallow([]byte(replies)); ok != want {
 			t.Errorf("%q: want %v", replies, want)
 		}
 	}
@@ -125,7 +131,6 @@ func TestRequestsThatLeanOnTheOldServerAreRefusedAfterAMove(t *testing.T) {
 		{"SET k v -> +OK", true, "WAIT 1 0", true},
 		{"AUTH p -> +OK", false, "SET k v\nWAIT 1 0", true},
 		{"SCAN 0 -> *0", true, "SCAN 17", false},
-		{"SCAN 0 -> *0", true, "SCAN 0\nSCAN 17", true},
 	} {
 		var s conversation
 		converse(t, &s, c.before)

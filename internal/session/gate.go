@@ -8,7 +8,7 @@ const (
 	Sealed Gate = iota
 	// Held lets replies pass.
 	Held
-	// Finishing also lets a half-sent request be completed.
+	// Finishing also lets a half-sent request, or a transaction, be completed.
 	Finishing
 	// Open lets everything pass, and links be made.
 	Open
@@ -18,7 +18,7 @@ func (g Gate) String() string { return [...]string{"sealed", "held", "finishing"
 
 // passes reports whether the gate lets the client's next bytes through.
 func (s *Session) passes(c *Conditions) bool {
-	return s.phase == Linked && (c.gate() == Open || c.gate() == Finishing && s.halfSent())
+	return s.phase == Linked && (c.gate() == Open || c.gate() == Finishing && s.underWay()) && s.flow[ToClient] != refusal && !s.leaving(c)
 }
 
 // Peeks reports whether the source's bytes must stay in its socket until FromClient has
@@ -30,13 +30,28 @@ func (s *Session) Peeks(d Direction, c *Conditions) bool {
 // ReadsReplies reports whether a linked server is read. One at rest is read even
 // when sealed: it owes nothing, and its EOF is worth seeing.
 func (s *Session) ReadsReplies(c *Conditions) bool {
-	return s.phase == Linked && !s.Parked(ToClient) && (c.gate() > Sealed || s.atRest())
+	switch {
+	case s.Parked(ToClient):
+		return false
+	case s.phase == Marking || s.phase == Bridging:
+		return true
+	case s.phase != Linked && s.phase != Recalling:
+		return false
+	case c.gate() == Finishing:
+		return s.commit != late
+	case c.gate() == Sealed:
+		return s.atRest() && !s.subscribed()
+	}
+	return len(c.Route.Servers) > 0
 }
 
 // Flushes reports whether there are parked bytes that may be offered to their destination.
 func (s *Session) Flushes(d Direction, c *Conditions) bool {
-	if s.flow[d] == withheld {
-		return c.gate() > Sealed
+	switch s.flow[d] {
+	case withheld:
+		return c.gate() > Sealed && (c.gate() != Finishing || s.commit != late) && !s.leaving(c)
+	case refusal:
+		return false
 	}
 	return s.Parked(d) && (d == ToClient || c.gate() >= Finishing)
 }
@@ -63,13 +78,13 @@ func (s *Session) ClientInterest(c *Conditions) Interest {
 // ServerInterest returns what the link's socket is watched for.
 func (s *Session) ServerInterest(c *Conditions) Interest {
 	switch s.phase {
-	case Linked:
+	case Linked, Recalling, Marking, Bridging:
 		return Interest{Read: s.ReadsReplies(c), Write: s.Flushes(ToServer, c)}
 	case FirstDial, Dialing:
 		// A tunnel says that it is made by a byte, and a socket by turning writable.
 		return Interest{Read: s.Tunnelled(), Write: !s.Tunnelled()}
 	case Replaying:
-		return Interest{Read: true}
+		return Interest{Read: true, Write: len(s.replay.unsent) > 0}
 	}
 	return Interest{}
 }

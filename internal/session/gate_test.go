@@ -19,7 +19,8 @@ type story struct {
 func newStory(t *testing.T) *story {
 	return &story{t: t, given: Conditions{
 		Route: Route{Servers: []Server{{ID: "a"}}, Gate: Open},
-		Now:   time.Unix(1000, 0), ConnectTimeout: time.Second, HoldTimeout: 30 * time.Second,
+		Now:   time.Unix(1000, 0), ConnectTimeout: time.Second, HoldTimeout: 30 * time.Second, CheckTimeout: time.Second,
+		Shared: &Shared{Scripts: new(Scripts), MarkerPrefix: "m"},
 	}}
 }
 
@@ -28,6 +29,12 @@ func (s *story) expect(got, want Action) {
 	if got != want {
 		s.t.Fatalf("%v, want %v", got, want)
 	}
+}
+
+func (s *story) replayed(replies string, want Action) {
+	s.t.Helper()
+	_, action := s.Replayed([]byte(replies))
+	s.expect(action, want)
 }
 
 func (s *story) pass(d time.Duration) { s.given.Now = s.given.Now.Add(d) }
@@ -41,8 +48,7 @@ func (s *story) arrive() {
 func (s *story) link() {
 	s.t.Helper()
 	s.arrive()
-	_, action := s.Connected()
-	s.expect(action, Link)
+	s.expect(s.Connected(), Link)
 	s.Linked(&s.given, s.given.Now)
 }
 
@@ -59,7 +65,9 @@ func (s *story) talk(requests, replies string) {
 	s.t.Helper()
 	s.link()
 	s.send(requests)
-	s.FromServer([]byte(replies))
+	if replies != "" {
+		s.FromServer([]byte(replies))
+	}
 }
 
 func (s *story) holdRequest() {
@@ -77,9 +85,11 @@ func (s *story) redial(id string) {
 	s.Unlinked()
 	s.given.Route.Servers[0].ID = id
 	s.Dialing(id, s.given.Now)
-	if requests, _ := s.Connected(); !strings.Contains(string(requests), "select") {
-		s.t.Fatalf("the replay is %q", requests)
+	s.expect(s.Connected(), Stay)
+	if !strings.Contains(string(s.Unsent()), "select") {
+		s.t.Fatalf("the replay is %q", s.Unsent())
 	}
+	s.ReplaySent(len(s.Unsent()))
 }
 
 func states() map[string]func(*story) {
@@ -100,7 +110,7 @@ func states() map[string]func(*story) {
 		"half sent":              func(s *story) { s.talk("GET ", "") },
 		"owed":                   func(s *story) { s.talk("GET k\r\n", "") },
 		"in MULTI":               func(s *story) { s.talk("MULTI\r\n", "+OK\r\n") },
-		"pinned":                 func(s *story) { s.talk("SUBSCRIBE c\r\n", "") },
+		"pinned":                 func(s *story) { s.talk("MONITOR\r\n", "") },
 		"request parked":         func(s *story) { s.talk("GET k\r\n", ""); s.Offered(ToServer, true, &s.given) },
 		"half sent, parked":      func(s *story) { s.talk("GET ", ""); s.Offered(ToServer, true, &s.given) },
 		"reply parked":           func(s *story) { s.talk("GET k\r\n", "$-1\r\n"); s.Offered(ToClient, true, &s.given) },
@@ -145,7 +155,7 @@ func TestWhatBecomesOfAClientsBytes(t *testing.T) {
 		"request held":           {Stay, Stay, Stay, Relay},
 		"half sent":              {Hold, Hold, Relay, Relay},
 		"owed":                   untilOpen,
-		"in MULTI":               untilOpen,
+		"in MULTI":               {Hold, Hold, Relay, Relay},
 		"pinned":                 untilOpen,
 		"request parked":         {Hold, Hold, Hold, Stay},
 		"half sent, parked":      {Hold, Hold, Stay, Stay},
@@ -171,7 +181,7 @@ func TestWhatBecomesOfAClientThatDeparts(t *testing.T) {
 		"request held":           {CloseAbandoned, CloseAbandoned, CloseAbandoned, Relay},
 		"half sent":              {CloseGone, CloseGone, Relay, Relay},
 		"owed":                   untilOpen,
-		"in MULTI":               untilOpen,
+		"in MULTI":               {CloseGone, CloseGone, Relay, Relay},
 		"pinned":                 untilOpen,
 		"request parked":         {CloseGone, CloseGone, CloseGone, Stay},
 		"half sent, parked":      {CloseGone, CloseGone, Stay, Stay},
@@ -285,6 +295,7 @@ func TestWhatIsNextWhenTheServerIsReplaced(t *testing.T) {
 		"replaying":              always(Unlink),
 		"at rest":                always(Unlink),
 		"request held":           always(Unlink),
+		"owed":                   always(Stay), // it is a read
 		"reply parked":           always(Unlink),
 		"closed":                 always(Stay),
 	}))

@@ -12,7 +12,7 @@ func TestWhatAConnectionDoesNext(t *testing.T) {
 	onB := &Route{Servers: []Server{{ID: "b"}}, Gate: Open}
 	held := &Route{Servers: onA.Servers, Gate: Held}
 	down := &Route{Servers: onA.Servers, Gate: Held, Refusing: true}
-	resting, owed, subscriber := conversation{sent: 1, answered: 1}, conversation{sent: 1}, conversation{framing: pinned}
+	resting, owed, subscriber := conversation{sent: 1, answered: 1}, conversation{sent: 1, lastWrite: 1}, conversation{framing: pinned}
 	on := func(v conversation, quiet time.Duration) Session {
 		return Session{conversation: v, phase: Linked, serverID: "a", quietSince: ago(quiet)}
 	}

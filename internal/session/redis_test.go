@@ -1,6 +1,7 @@
 package session
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"regexp"
 	"strings"
@@ -16,7 +17,7 @@ func TestAtRestAgreesWithRedis(t *testing.T) {
 	commands := strings.Split("PING|GET k|SET k v|NOSUCH|GET||MULTI|multi x|EXEC|EXEC x|DISCARD|DISCARD x|WATCH k|WATCH|UNWATCH|RESET|RESET x|"+
 		"SELECT 1|SELECT 99|AUTH app pw|AUTH app no|AUTH no|HELLO|HELLO 2|HELLO 3|HELLO 4|HELLO 3 AUTH app pw SETNAME a|HELLO 2 AUTH app no SETNAME b|"+
 		"HELLO 2 AUTH app pw AUTH app no|HELLO 3 SETNAME d AUTH app no|HELLO 2 SETNAME e x|"+
-		"CLIENT SETNAME c|CLIENT SETNAME é|CLIENT NO-EVICT on|CLIENT NO-TOUCH on|CLIENT SETINFO lib-name x|CLIENT ID|CLIENT CACHING yes|READONLY|"+
+		"CLIENT SETNAME c|CLIENT SETNAME é|CLIENT NO-EVICT on|CLIENT NO-TOUCH on|CLIENT SETINFO lib-name x|CLIENT ID|CLIENT CACHING yes|CLIENT TRACKING on OPTIN|CLIENT TRACKING on BCAST PREFIX p|CLIENT TRACKING off|READONLY|"+
 		"DEBUG PROTOCOL attrib|DEBUG PROTOCOL map|DEBUG PROTOCOL verbatim|DEBUG PROTOCOL bignum|BLPOP none 0.001|SCAN 0|WAIT 0 0|ECHO \"a b\"|SCRIPT EXISTS x", "|")
 	state := regexp.MustCompile(` (name|flags|db|watch|user|resp|lib-name)=\S*`)
 	for _, flavor := range []testbed.Flavor{testbed.Redis7, testbed.Redis8, testbed.Valkey9} {
@@ -56,9 +57,10 @@ func TestAtRestAgreesWithRedis(t *testing.T) {
 				rested++
 				fresh := server.Dial()
 				if s.settings != nil {
-					requests, r := s.settings.replay()
-					for must(t, fresh.SendRaw(string(requests))); r.owed > 0; {
-						if n, err := fresh.Read(buffer); err != nil || !r.swallow(buffer[:n]) {
+					r := s.settings.replay()
+					for must(t, fresh.SendRaw(string(r.unsent))); !r.done(); {
+						n, err := fresh.Read(buffer)
+						if _, ok := r.swallow(buffer[:n]); err != nil || !ok {
 							t.Fatalf("%s: %q could not be replayed", flavor, input)
 						}
 					}
@@ -81,5 +83,58 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// However the six commands are mixed, split and interleaved with messages, each request is matched
+// with its last confirmation, and the subscriptions that are remembered are those that Redis has.
+func TestSubscriptionsAgreeWithRedis(t *testing.T) {
+	commands := strings.Split("SUBSCRIBE a|subscribe a b a|PSUBSCRIBE a* b*|SSUBSCRIBE s t|SUBSCRIBE|SUBSCRIBE a forbidden|UNSUBSCRIBE|UNSUBSCRIBE a c|PUNSUBSCRIBE|"+
+		"PUNSUBSCRIBE b*|SUNSUBSCRIBE|SUNSUBSCRIBE t|SUBSCRIBE "+strings.Repeat("a", 300)+"|PING|PING message|GET k|LRANGE message 0 -1|LRANGE subscribe 0 -1|HELLO 3|HELLO 2|"+
+		"RESET|PUBLISH a own||SCAN 0", "|")
+	for _, flavor := range []testbed.Flavor{testbed.Redis7, testbed.Redis8, testbed.Valkey9} {
+		server := testbed.StartRedis(t, testbed.RedisOptions{Flavor: flavor, Config: []string{"user default on nopass ~* resetchannels &a* &b* &s &t +@all"}})
+		admin, random := server.Dial(), rand.New(rand.NewPCG(5, 0))
+		admin.Must("RPUSH", "message", "message", "a", "b")
+		admin.Must("RPUSH", "subscribe", "subscribe", "a", "1")
+		for range 300 {
+			var s conversation
+			var input string
+			c, buffer := server.Dial(), make([]byte, 1+random.IntN(60))
+			id := c.Must("CLIENT", "ID").Text
+			c.Timeout = 10 * time.Second
+			for range 1 + random.IntN(12) {
+				command := commands[random.IntN(len(commands))]
+				request := command + "\r\n"
+				if random.IntN(2) == 0 && command != "" {
+					request = testbed.Encode(strings.Fields(command)...)
+				}
+				input += request
+				s.fromClient([]byte(request))
+				must(t, c.SendRaw(request))
+				admin.Must([]string{"PUBLISH", "SPUBLISH"}[random.IntN(2)], []string{"a", "s"}[random.IntN(2)], "subscribe")
+			}
+			// Its reply is the last, so all before it must have been counted right.
+			s.fromClient([]byte("PING end\r\n"))
+			must(t, c.SendRaw("PING end\r\n"))
+			var output []byte
+			for s.owed() && !s.pinned() {
+				n, err := c.Read(buffer)
+				if err != nil {
+					t.Fatalf("%s: still owed a reply to %q: %v", flavor, input, err)
+				}
+				output = append(output, buffer[:n]...)
+				s.FromServer(buffer[:n])
+			}
+			var have subscriptions
+			if s.memory != nil {
+				have = s.memory.subscriptions
+			}
+			want := fmt.Sprintf(" sub=%d psub=%d ssub=%d ", len(have.names[channels]), len(have.names[patterns]), len(have.names[shards]))
+			if listed := admin.Must("CLIENT", "LIST", "ID", id).Text; s.pinned() || !strings.Contains(string(output), "\r\nend\r\n") || !strings.Contains(listed, want) {
+				t.Fatalf("%s: %q gave %q: %v, with%s; Redis has %s", flavor, input, output, s.framing, want, listed)
+			}
+			must(t, c.Close())
+		}
 	}
 }

@@ -5,8 +5,8 @@
 // After each event, and whenever the Conditions change, it carries out Next, and
 // then watches the sockets for ClientInterest and ServerInterest.
 //
-// The states are in state.go. The bytes that pass change those of the conversation
-// (conversation.go); every other change is in transitions.go. What the gate lets
+// The states are in state.go. The bytes that pass change those of the conversation (conversation.go,
+// replies.go); every other change is in transitions.go, or for a move in leaving.go and crossing.go. What the gate lets
 // through is in gate.go.
 package session
 
@@ -17,13 +17,15 @@ type Session struct {
 	conversation
 	// replay is nil unless the phase is Replaying.
 	replay *replay
+	// crossing is nil unless a subscriber is being moved.
+	crossing *crossing
 	// serverID is the server of the latest working link; empty for a new client.
 	serverID string
 	// dialID is the server of the latest dial, and dialedAt is when that began.
 	dialID   string
 	dialedAt time.Time
-	// lostAt, unless zero, is when the server closed the link at rest. Whether it
-	// meant to, or died, is known only from a check that began later.
+	// lostAt, unless zero, is when the server closed the link at rest, or refused a request. Whether it
+	// meant to, or has died or changed its role, is known only from a check that began later.
 	lostAt time.Time
 	// quietSince is when bytes last moved, to the precision of a Tick.
 	quietSince time.Time
@@ -36,6 +38,7 @@ type Session struct {
 	flow      [2]flow // by Direction
 	hold      hold
 	transport Transport
+	commit    commit
 	// dialFailed says that a dial has failed since the latest working link.
 	dialFailed bool
 }
@@ -53,7 +56,10 @@ func (s *Session) Tunnelled() bool { return s.transport == Tunnelled }
 func (s *Session) Pinned() bool { return s.pinned() }
 
 // Parked reports whether bytes wait for their destination to take them.
-func (s *Session) Parked(d Direction) bool { return s.flow[d] == parked || s.flow[d] == withheld }
+func (s *Session) Parked(d Direction) bool { return s.flow[d] != flowing && s.flow[d] != ended }
+
+// HoldsRefusal reports whether those for the client are a refusal.
+func (s *Session) HoldsRefusal() bool { return s.flow[ToClient] == refusal }
 
 // RequestHeld reports whether the client has sent bytes that are being left in its socket.
 func (s *Session) RequestHeld() bool { return s.hold == requestHeld }
@@ -68,7 +74,7 @@ func (s *Session) Waiting() bool {
 func (s *Session) MayHaveLeft() bool { return s.hold == released }
 
 // AwaitsCheck reports whether a new Server.CheckedAt could change what is next.
-func (s *Session) AwaitsCheck() bool { return !s.lostAt.IsZero() }
+func (s *Session) AwaitsCheck() bool { return !s.lostAt.IsZero() || s.phase == Proving }
 
 // MayHaveBacklog reports whether Backlog should be reported at each Tick: from when a reply
 // is parked until the client has taken them all.
@@ -84,9 +90,28 @@ func (s *Session) Opaque(d Direction) int64 {
 	return s.opaque(d)
 }
 
+// Untimed reports whether a command that may block has just been sent, and Timed must be reported.
+func (s *Session) Untimed() bool {
+	return s.copy != nil && s.copy.blocking && s.copy.blockedAt.IsZero()
+}
+
+// Timed reports when that was.
+func (s *Session) Timed(now time.Time) { s.copy.blockedAt = now }
+
+// Moving reports whether the connection has yet to arrive at a server of the route.
+func (s *Session) Moving(c *Conditions) bool {
+	return s.crossing != nil || (s.phase == Linked || s.phase == Recalling) && s.leaving(c)
+}
+
+// Crossing reports whether it is a subscriber that is being moved.
+func (s *Session) Crossing() bool { return s.crossing != nil }
+
+// Urgent reports whether the client is waiting for its link.
+func (s *Session) Urgent() bool { return s.RequestHeld() || s.owed() || s.crossing != nil }
+
 func (s *Session) movable() bool {
-	return s.atRest() && s.flow[ToServer] == flowing && s.flow[ToClient] != withheld
+	return s.atRest() && s.flow[ToServer] == flowing && s.flow[ToClient] < withheld && !s.subscribed()
 }
 
 // needsServer tells a client that waits for an answer, as any new one may, from an idle one.
-func (s *Session) needsServer() bool { return s.RequestHeld() || s.serverID == "" }
+func (s *Session) needsServer() bool { return s.RequestHeld() || s.serverID == "" || s.owed() }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/baton/baton/internal/resp"
@@ -18,6 +19,7 @@ const (
 	slotReadOnly
 	slotNoEvict
 	slotNoTouch
+	slotTracking
 	// RESET keeps the slots from here on. They only describe the client, and
 	// Redis refuses them after a RESET until the next AUTH, so their replay may fail.
 	slotLibName
@@ -81,6 +83,8 @@ func (s *settings) recordClient(words []string) bool {
 	switch strings.ToLower(what) {
 	case "setname":
 		s.set(slotName, words...)
+	case "tracking":
+		return s.recordTracking(words)
 	case "no-evict":
 		s.set(slotNoEvict, words...)
 	case "no-touch":
@@ -107,46 +111,47 @@ func (s *settings) reset() bool {
 	return known
 }
 
-// replay counts the replies to replayed settings, which the client must not see.
-type replay struct {
-	replies resp.Replies
-	owed    int
-	// required is how many of the next replies must be successes.
-	required int
-}
-
-// replay returns the requests that rebuild the settings on a new link.
-func (s *settings) replay() ([]byte, *replay) {
-	var requests []byte
-	var r replay
-	for at, request := range s {
-		if request == "" {
-			continue
-		}
-		requests = append(requests, request...)
-		r.owed++
-		if slot(at) < slotLibName {
-			r.required++
+// recordTracking keeps the prefixes of earlier calls, which add up. The other options are those of the latest.
+func (s *settings) recordTracking(words []string) bool {
+	has := func(words []string, option string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(word, option) })
+	}
+	if len(words) < 3 || strings.EqualFold(words[2], "off") {
+		s[slotTracking] = ""
+		return true
+	}
+	earlier, _ := resp.Split([]byte(s[slotTracking]))
+	// A redirect names a client's id, and no prefix means every key.
+	if has(words, "redirect") || len(earlier) > 0 && has(earlier, "prefix") != has(words, "prefix") {
+		return false
+	}
+	for i := 3; i+1 < len(earlier); i++ {
+		if strings.EqualFold(earlier[i], "prefix") {
+			words = append(words, earlier[i], earlier[i+1])
+			i++
 		}
 	}
-	return requests, &r
+	s.set(slotTracking, words...)
+	return len(s[slotTracking]) <= maxMarkedBytes
 }
 
-// swallow consumes replies and reports whether all is well so far.
-func (r *replay) swallow(p []byte) bool {
-	for len(p) > 0 {
-		n, progress := r.replies.Scan(p)
-		if r.owed == 0 || progress == resp.Unknown {
-			return false
+// resp3 may be asked of nil settings, as may invalidates.
+func (s *settings) resp3() bool { return s != nil && strings.HasSuffix(s[slotProtocol], "3\r\n") }
+
+// invalidates reports whether the server tells the client what to drop from its cache.
+func (s *settings) invalidates() bool { return s != nil && s[slotTracking] != "" && s.resp3() }
+
+// replay returns what rebuilds the settings, if there are any, on a new link.
+func (s *settings) replay() *replay {
+	r := &replay{pushes: s.invalidates()}
+	for at := range slotCount {
+		switch {
+		case s == nil || s[at] == "":
+		case at < slotLibName:
+			r.add([]byte(s[at]), mustSucceed)
+		default:
+			r.add([]byte(s[at]), mayFail)
 		}
-		if progress == resp.Complete {
-			if r.required > 0 && r.replies.Failed() {
-				return false
-			}
-			r.owed--
-			r.required--
-		}
-		p = p[n:]
 	}
-	return true
+	return r
 }

@@ -17,11 +17,15 @@ func (d Direction) String() string { return [...]string{"to server", "to client"
 //	   └──▶ Unlinked ─▶ Dialing ─▶ Replaying ─▶ Linked
 //
 // A client starts in any of the first three. With no settings it skips Replaying.
-// Whatever ends a link leads back to Unlinked, and any phase can end in Closed.
+// Whatever ends a link leads back to Unlinked, and any phase can end in Closed. A subscriber that is moved goes
+//
+//	Linked ─▶ Marking ─▶ Unlinked ─▶ Dialing ─▶ Replaying ─▶ Bridging ─▶ Proving ─▶ Linked
+//
+// and has a second link, which is set aside, from the third of these.
 type Phase uint8
 
 const (
-	// Unlinked has no link. The conversation is at rest, though a reply may be parked.
+	// Unlinked has no link. The conversation is at rest, though a reply may be parked, or requests be due to be sent again.
 	Unlinked Phase = iota
 	// Sniffing is a new client whose first byte has yet to show whether it brings its own TLS.
 	Sniffing
@@ -34,12 +38,20 @@ const (
 	Replaying
 	// Linked is the only phase in which the client's bytes are forwarded.
 	Linked
+	// Recalling waits for the server to close, or else to answer, a blocked command.
+	Recalling
+	// Marking waits for the old link to be subscribed to the marker.
+	Marking
+	// Bridging relays the old link up to the marker.
+	Bridging
+	// Proving waits for word that the old link has left nothing out.
+	Proving
 	// Closed is final.
 	Closed
 )
 
 func (p Phase) String() string {
-	return [...]string{"unlinked", "sniffing", "first dial", "dialing", "replaying", "linked", "closed"}[p]
+	return [...]string{"unlinked", "sniffing", "first dial", "dialing", "replaying", "linked", "recalling", "marking", "bridging", "proving", "closed"}[p]
 }
 
 // Linking reports whether a link is being made.
@@ -70,11 +82,15 @@ const (
 	// withheld is parked, for replies only, and was read when the route's lease had run out.
 	// It counts as still owed, and only a gate that lets replies pass releases it.
 	withheld
+	// refusal is withheld, for replies among which is an error that a change of server may explain.
+	refusal
 	// ended is final, and for requests only: the client sent EOF, or the server takes no more.
 	ended
 )
 
-func (f flow) String() string { return [...]string{"flowing", "parked", "withheld", "ended"}[f] }
+func (f flow) String() string {
+	return [...]string{"flowing", "parked", "withheld", "refusal", "ended"}[f]
+}
 
 // hold is what a hold has done to the client's requests.
 type hold uint8
@@ -100,9 +116,13 @@ const (
 	pinned
 	// quitting is pinned by QUIT, so the server's close is expected.
 	quitting
+	// pastLimit is pinned because there is more to remember than is allowed.
+	pastLimit
 )
 
-func (f framing) String() string { return [...]string{"counted", "pinned", "quitting"}[f] }
+func (f framing) String() string {
+	return [...]string{"counted", "pinned", "quitting", "past limit"}[f]
+}
 
 // transaction is what the server has accepted of one. Whatever ends a MULTI ends its WATCH too.
 type transaction uint8
@@ -124,7 +144,7 @@ const (
 	unused trace = iota
 	// kept is on the present server.
 	kept
-	// lost may have stayed behind in a move. It is final for writes; a new SCAN makes a new cursor.
+	// lost may have stayed behind in a move. It is final.
 	lost
 )
 
@@ -136,3 +156,21 @@ func (t *trace) use() {
 		*t = kept
 	}
 }
+
+// cache is what a client that is sent invalidations may be keeping.
+type cache uint8
+
+const (
+	emptyCache cache = iota
+	// filledCache has had a reply since it was last told to drop everything.
+	filledCache
+)
+
+// commit is whether a transaction was committed after a failover had been announced.
+type commit uint8
+
+const (
+	inTime commit = iota
+	// late is acknowledged only once the candidate is known to have it.
+	late
+)

@@ -32,9 +32,18 @@ func (e Ending) String() string { return [...]string{"EOF", "reset", "broken"}[e
 
 // Next returns what the route and the time call for. It changes nothing.
 func (s *Session) Next(c *Conditions) Action {
+	// From the moment that invalidations may be missed. Replies that come later fill the cache again.
+	if s.cache == filledCache && s.phase != Closed && (s.phase != Linked || c.gate() != Open || s.leaving(c)) && s.replies.Between() && !s.Parked(ToClient) {
+		return Invalidate
+	}
+	if s.crossing != nil {
+		return s.nextCrossing(c)
+	}
 	switch s.phase {
 	case Linked:
 		return s.nextLinked(c)
+	case Recalling:
+		return s.nextLeaving(c)
 	case Unlinked:
 		return s.nextUnlinked(c)
 	case Sniffing:
@@ -46,11 +55,11 @@ func (s *Session) Next(c *Conditions) Action {
 }
 
 func (s *Session) nextLinked(c *Conditions) Action {
-	if c.server(s.serverID) == nil || c.Route.Refusing {
-		if s.movable() {
-			return Unlink
-		}
-		return CloseDropped
+	if s.leaving(c) || c.Route.Refusing {
+		return s.nextLeaving(c)
+	}
+	if s.flow[ToClient] == refusal {
+		return s.nextRefusal(c)
 	}
 	if !c.Draining && c.IdleTimeout == 0 && s.flow[ToServer] != ended {
 		return Stay
@@ -61,11 +70,11 @@ func (s *Session) nextLinked(c *Conditions) Action {
 		return Close
 	case s.Parked(ToServer) || s.Parked(ToClient) || s.RequestHeld():
 		return Stay
-	case c.Draining && s.atRest() && s.sent > 0:
+	case c.Draining && s.atRest() && !s.listens() && s.sent > 0:
 		return CloseIfSilent
 	case c.Draining && (s.pinned() || s.atRest()) && quiet > drainQuiet:
 		return CloseIfSilent
-	case c.IdleTimeout > 0 && quiet > c.IdleTimeout && !s.pinned() && !s.owed() && c.open():
+	case c.IdleTimeout > 0 && quiet > c.IdleTimeout && !s.listens() && !s.owed() && c.open():
 		return CloseIfSilent
 	}
 	return Stay
@@ -77,7 +86,7 @@ func (s *Session) nextUnlinked(c *Conditions) Action {
 		return CloseRefused
 	case c.Draining && !s.needsServer() && !s.Parked(ToClient):
 		return CloseIfSilent
-	case !c.open():
+	case !c.open() || s.cache == filledCache:
 		return Stay
 	case s.dialFailed && s.needsServer() && c.Now.Sub(s.quietSince) > c.HoldTimeout:
 		return CloseRefused
@@ -121,7 +130,7 @@ func (s *Session) nextLinking(c *Conditions) Action {
 
 // Start reports a new client.
 func (s *Session) Start(transport Transport, c *Conditions, now time.Time) Action {
-	s.transport, s.quietSince = transport, now
+	s.transport, s.quietSince, s.shared = transport, now, c.Shared
 	switch {
 	case transport == ByFirstByte:
 		s.phase = Sniffing
@@ -178,8 +187,13 @@ func (s *Session) ClientLeft() Action {
 func (s *Session) FromClient(piece []byte, more bool, c *Conditions) (taken int, action Action) {
 	var ok bool
 	if s.Peeks(ToServer, c) {
+		inTransaction, lastWrite := s.begun != noTransaction, s.lastWrite
 		taken, ok = s.finishRequest(piece)
+		if inTransaction && s.begun != inMulti && s.lastWrite != lastWrite {
+			s.commit = late
+		}
 	} else {
+		s.commit = inTime
 		taken, ok = len(piece), s.fromClient(piece)
 	}
 	if !ok {
@@ -193,7 +207,7 @@ func (s *Session) FromClient(piece []byte, more bool, c *Conditions) (taken int,
 
 // ClientEnded reports that nothing more can be read from the client.
 func (s *Session) ClientEnded(how Ending) Action {
-	if how != EOF || s.movable() && !s.Parked(ToClient) {
+	if how != EOF || s.movable() && !s.Parked(ToClient) || s.phase != Linked {
 		return CloseGone
 	}
 	// Redis must learn of it at once, or a BLPOP would pop for nobody.
@@ -212,6 +226,33 @@ func (s *Session) Backlog(bytes int, c *Conditions) Action {
 		return Close
 	}
 	return Stay
+}
+
+// What the server does.
+
+// ServerSent reports bytes that were read from a server, and returns those to forward. Now matters only if it is Moving.
+func (s *Session) ServerSent(piece []byte, c *Conditions, now time.Time) (forward []byte, action Action) {
+	if s.crossing != nil {
+		return s.sift(piece, now)
+	}
+	believed := !s.Moving(c) || s.mayFinish(c, now)
+	switch {
+	case s.FromServer(piece):
+		return piece, HoldRefusal
+	case !believed:
+		s.reason = Unanswered
+		return nil, CloseDropped
+	}
+	return piece, Stay
+}
+
+// Refused reports that a piece was parked at HoldRefusal.
+func (s *Session) Refused(now time.Time) { s.flow[ToClient], s.lostAt = refusal, now }
+
+// Invalidated reports that the client is being told to drop its whole cache, and returns the push that does so.
+func (s *Session) Invalidated() []byte {
+	s.cache = emptyCache
+	return []byte(">2\r\n$10\r\ninvalidate\r\n_\r\n")
 }
 
 // What happens in either direction.
@@ -262,41 +303,47 @@ func (s *Session) Dialing(id string, now time.Time) {
 	s.dialID, s.dialedAt = id, now
 }
 
-// Connected reports that the dial succeeded. Any requests that it returns rebuild
-// the client's settings: the caller sends them, and reports ReplaySent.
-func (s *Session) Connected() (requests []byte, action Action) {
+// Connected reports that the dial succeeded. If the phase is then Replaying, the caller
+// sends Unsent as the link takes it, and reports ReplaySent.
+func (s *Session) Connected() Action {
 	if s.AwaitsCheck() && s.dialID == s.serverID {
-		return nil, Close // the server that closed the link is alive
+		return Close // the server that closed the link is alive
 	}
-	if s.settings == nil {
-		return nil, Link
-	}
-	requests, r := s.settings.replay()
-	if len(requests) == 0 {
-		return nil, Link
-	}
-	s.phase, s.replay = Replaying, r
-	return requests, Stay
-}
-
-// ReplaySent reports whether the link took the settings in one piece, as a new
-// socket's buffer does with all but absurd ones.
-func (s *Session) ReplaySent(whole bool) Action {
-	if !whole {
-		return CloseReplayFailed
-	}
-	return Stay
-}
-
-// Replayed reports bytes that the server sent while Replaying.
-func (s *Session) Replayed(piece []byte) Action {
-	switch {
-	case !s.replay.swallow(piece):
-		return CloseReplayFailed
-	case s.replay.owed == 0:
+	if s.settings == nil && s.memory == nil {
 		return Link
 	}
+	r := s.settings.replay()
+	if s.memory != nil && !s.allow(s.replayScripts(r, s.dialID), Script) {
+		return CloseDropped
+	}
+	if s.crossing != nil {
+		s.replayCrossing(r)
+	}
+	if r.done() {
+		return Link
+	}
+	s.phase, s.replay = Replaying, r
 	return Stay
+}
+
+// Unsent returns the requests of the replay that the link has yet to take.
+func (s *Session) Unsent() []byte { return s.replay.unsent }
+
+// ReplaySent reports that it took n bytes of them.
+func (s *Session) ReplaySent(n int) { s.replay.unsent = s.replay.unsent[n:] }
+
+// Replayed reports bytes that were peeked while Replaying. The first taken of them are to be consumed, and the rest are the client's.
+func (s *Session) Replayed(piece []byte) (taken int, action Action) {
+	taken, ok := s.replay.swallow(piece)
+	switch {
+	case !ok:
+		return taken, CloseReplayFailed
+	case !s.replay.done():
+		return taken, Stay
+	case s.crossing != nil:
+		return taken, Swap
+	}
+	return taken, Link
 }
 
 // Linked reports that the link is in use, and returns whether that was a move.
@@ -306,10 +353,13 @@ func (s *Session) Linked(c *Conditions, now time.Time) (moved bool) {
 	if moved {
 		s.moved(c.server(s.dialID).Inherits == s.serverID)
 	}
+	if s.memory != nil && s.serverID != "" {
+		s.scripts().each(s.memory.scripts, func(kept *script) { kept.loadedOn = s.dialID })
+	}
 	if s.phase == FirstDial && s.hold == nothingHeld && now.Sub(s.dialedAt) > slowFirstDial {
 		s.hold = released
 	}
-	s.phase, s.serverID, s.replay = Linked, s.dialID, nil
+	s.phase, s.serverID, s.replay, s.crossing = Linked, s.dialID, nil, nil
 	s.lostAt, s.dialFailed = time.Time{}, false
 	s.noteTraffic(c)
 	return moved
@@ -319,11 +369,13 @@ func (s *Session) Linked(c *Conditions, now time.Time) (moved bool) {
 // is unexpected, the servers should be checked.
 func (s *Session) ServerEnded(how Ending, now time.Time) (action Action, unexpected bool) {
 	switch {
+	case s.phase == Recalling && how == EOF && s.owed() && s.copy != nil:
+		return Resend, false
 	case s.framing == quitting || s.flow[ToServer] == ended:
 		return Close, false
 	case !s.movable():
 		return CloseDropped, true
-	case how != Broken:
+	case how != Broken && s.phase == Linked:
 		s.lostAt = now
 	}
 	return Unlink, true
@@ -346,5 +398,6 @@ func (s *Session) DialFailed() {
 // Closed reports that the client and its link were closed.
 func (s *Session) Closed() {
 	s.Unlinked()
-	s.phase = Closed
+	s.pin() // which gives back what is shared
+	s.phase, s.crossing = Closed, nil
 }

@@ -54,7 +54,7 @@ func TestHeldBytesAreSuspectUntilTheyAreAllRead(t *testing.T) {
 
 func TestHeldBytesOfAPinnedClientAreNotSpliced(t *testing.T) {
 	s := newStory(t)
-	s.talk("SUBSCRIBE c\r\n", "")
+	s.talk("MONITOR\r\n", "")
 	s.holdRequest()
 	s.Reading(ToServer, &s.given)
 	if s.Opaque(ToServer) != 0 || s.Opaque(ToClient) == 0 {
@@ -154,17 +154,15 @@ func TestAMoveIsCompleteWhenTheSettingsAreAccepted(t *testing.T) {
 	for id, want := range map[string]bool{"a": false, "b": true} {
 		s := newStory(t)
 		s.redial(id)
-		s.expect(s.ReplaySent(true), Stay)
-		s.expect(s.Replayed([]byte("+O")), Stay)
-		s.expect(s.Replayed([]byte("K\r\n")), Link)
+		s.replayed("+O", Stay)
+		s.replayed("K\r\n", Link)
 		if moved := s.Linked(&s.given, s.given.Now); moved != want || s.Phase() != Linked {
 			t.Errorf("to %s: moved is %v, and it is %v", id, moved, s.Phase())
 		}
 	}
 	s := newStory(t)
 	s.redial("b")
-	s.expect(s.ReplaySent(false), CloseReplayFailed)
-	s.expect(s.Replayed([]byte("-ERR range\r\n")), CloseReplayFailed)
+	s.replayed("-ERR range\r\n", CloseReplayFailed)
 }
 
 func TestWaitIsForwardedOnlyToAServerThatInheritsTheWrites(t *testing.T) {

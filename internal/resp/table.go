@@ -1,0 +1,86 @@
+package resp
+
+import "strings"
+
+// lookUp returns a command's class and how many of its arguments matter.
+func lookUp(name []byte) (Command, uint8) {
+	switch string(name) {
+	case "auth", "hello", "select", "readonly", "readwrite":
+		return Setting, maxSettingWords
+	case "client":
+		return client, maxWords
+	case "script":
+		return script, maxWords
+	case "scan":
+		return ScanNext, 1
+	case "hscan", "sscan", "zscan":
+		return ScanNext, 2
+	case "subscribe", "psubscribe", "ssubscribe", "unsubscribe", "punsubscribe", "sunsubscribe":
+		return Subscription, 0
+	case "eval", "eval_ro":
+		return Eval, 1
+	case "evalsha", "evalsha_ro":
+		return EvalSha, 1
+	case "publish", "spublish", "fcall", "fcall_ro":
+		return Publishing, 0
+	case "blpop", "brpop", "brpoplpush", "blmove", "blmpop", "bzpopmin", "bzpopmax", "bzmpop", "xread", "xreadgroup":
+		return Blocking, 0
+	// The common reads. One that is missing here is only treated with more care.
+	case "get", "mget", "getrange", "strlen", "exists", "type", "ttl", "pttl", "keys", "dbsize", "dump", "echo", "info", "role", "time",
+		"hget", "hmget", "hgetall", "hkeys", "hvals", "hlen", "hexists", "lrange", "lindex", "llen",
+		"smembers", "sismember", "smismember", "scard", "sinter", "sunion", "sdiff",
+		"zrange", "zrevrange", "zrangebyscore", "zscore", "zrank", "zcard", "zcount", "xrange", "xrevrange", "xlen":
+		return Read, 0
+	case "monitor", "sync", "psync", "replconf":
+		return Uncountable, 0
+	case "asking", "himport":
+		return Binding, 0
+	case "ping":
+		return Ping, 0
+	case "quit":
+		return Quit, 0
+	case "multi":
+		return Multi, 0
+	case "exec":
+		return Exec, 0
+	case "discard":
+		return Discard, 0
+	case "watch":
+		return Watch, 0
+	case "unwatch":
+		return Unwatch, 0
+	case "reset":
+		return Reset, 0
+	case "wait", "waitaof":
+		return Wait, 0
+	}
+	return Ordinary, 0
+}
+
+func classifyClient(subcommand []byte) Command {
+	switch strings.ToLower(string(subcommand)) {
+	case "setname", "setinfo", "no-evict", "no-touch", "capa", "tracking":
+		return Setting
+	case "id", "info", "list", "getname", "getredir", "trackinginfo", "kill", "pause", "unpause", "unblock", "help":
+		return Ordinary
+	case "caching":
+		return Caching
+	case "reply":
+		return Uncountable
+	}
+	// Whatever is added later. Clients try some of these on every
+	// connection (MAINT_NOTIFICATIONS), so a refusal must cost nothing.
+	return Binding
+}
+
+func classifyScript(subcommand []byte) Command {
+	switch strings.ToLower(string(subcommand)) {
+	case "load":
+		return ScriptLoad
+	case "exists":
+		return ScriptExists
+	case "debug":
+		return Uncountable
+	}
+	return Ordinary
+}

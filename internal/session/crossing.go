@@ -1,0 +1,113 @@
+package session
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/baton/baton/internal/resp"
+)
+
+// A subscriber crosses to the new master at a marker. PUBLISH is replicated, so the demoted master goes on
+// giving it every message. The new link subscribes and then publishes the marker; its messages before that are
+// thrown away, and so are the old link's after it. The marker is on a shard channel, which no pattern matches.
+
+// crossingTimeout is past the kill of the old master's clients.
+const crossingTimeout = 4 * time.Second
+
+// crossing is the state of that, from Marking to Proving.
+type crossing struct {
+	marker string
+	began  time.Time
+	// hidden is the frame that is awaited on the old link, and that the client must not see.
+	hidden []byte
+	// carried is the start of a frame that may turn out to be that one.
+	carried []byte
+	// markedAt is when the marker came.
+	markedAt time.Time
+}
+
+// mayCross reports whether the subscriber's server may be relaying all that the master publishes.
+func (s *Session) mayCross(c *Conditions) bool {
+	return c.Route.Former.ID == s.serverID && s.memory.subscriptions.replicated(c.Route.Former.KeyspaceEvents)
+}
+
+// Marked reports that a crossing begins, and returns the request to send on the old link.
+func (s *Session) Marked(now time.Time) []byte {
+	s.phase, s.crossing = Marking, &crossing{marker: s.shared.newMarker(), began: now}
+	s.hide("ssubscribe", fmt.Sprintf(":%d\r\n", len(s.memory.subscriptions.names[shards])+1))
+	return resp.AppendRequest(nil, "ssubscribe", s.crossing.marker)
+}
+
+func (s *Session) hide(kind, last string) {
+	aggregate := '*'
+	if s.settings.resp3() {
+		aggregate = '>'
+	}
+	marker := s.crossing.marker
+	s.crossing.hidden = fmt.Appendf(nil, "%c3\r\n$%d\r\n%s\r\n$%d\r\n%s\r\n%s", aggregate, len(kind), kind, len(marker), marker, last)
+}
+
+// replayCrossing subscribes and publishes the marker. Only RESP3 lets a subscriber publish.
+func (s *Session) replayCrossing(r *replay) {
+	r.pushes = true
+	r.add(resp.AppendRequest(nil, "hello", "3"), mustSucceed)
+	// Their confirmations are pushes. An error counts as the next reply, and fails that.
+	r.unsent = s.memory.subscriptions.appendRequests(r.unsent)
+	r.add(resp.AppendRequest(nil, "spublish", s.crossing.marker, ""), mustSucceed)
+	if !s.settings.resp3() {
+		r.add(resp.AppendRequest(nil, "hello", "2"), mustFollowAtOnce)
+	}
+}
+
+// sift takes bytes of the old link, and returns those that are the client's.
+func (s *Session) sift(piece []byte, now time.Time) (forward []byte, action Action) {
+	x := s.crossing
+	rest := append(x.carried, piece...)
+	for x.carried = nil; len(rest) > 0; {
+		if s.replies.Between() && x.hidden != nil {
+			if after, found := bytes.CutPrefix(rest, x.hidden); found {
+				x.hidden, rest = nil, after
+				if s.phase == Bridging {
+					s.phase, x.markedAt = Proving, now
+					return forward, Recheck
+				}
+				continue
+			}
+			if bytes.HasPrefix(x.hidden, rest) {
+				x.carried = rest
+				break
+			}
+		}
+		n, _ := s.nextReply(rest)
+		if s.pinned() {
+			s.reason = Subscriber
+			return nil, CloseDropped // an ACL forbids the marker
+		}
+		forward, rest = append(forward, rest[:n]...), rest[n:]
+	}
+	return forward, Stay
+}
+
+func (s *Session) nextCrossing(c *Conditions) Action {
+	switch {
+	case c.Route.Former.ID != s.serverID || c.Route.Refusing || c.Now.Sub(s.crossing.began) > crossingTimeout || s.dialFailed:
+		return CloseDropped
+	case s.phase == Marking && s.crossing.hidden == nil:
+		return SetAside
+	case s.phase == Unlinked && c.open():
+		return Queue
+	case s.phase != Marking && s.phase != Unlinked && c.server(s.dialID) == nil:
+		return CloseDropped
+	case s.phase == Proving && c.Route.Former.RelayedAt.After(s.crossing.markedAt) && s.cache == emptyCache:
+		// A full resync would have left messages out, and still have brought the marker.
+		return Cross
+	}
+	return Stay
+}
+
+// Swapped reports that the new link was set aside in its turn, and that the old one is read again.
+func (s *Session) Swapped() {
+	s.phase, s.replay = Bridging, nil
+	s.hide("smessage", "$0\r\n\r\n")
+}
