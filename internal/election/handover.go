@@ -3,6 +3,8 @@ package election
 import (
 	"slices"
 	"time"
+
+	"github.com/baton/baton/internal/fault"
 )
 
 const (
@@ -62,17 +64,20 @@ func (v *View) noteStalledCandidate(leader *Sentinel) {
 		}
 	}
 	// Once clients are served again the candidate is polled slowly, and would seem stalled between two polls.
-	if candidate := v.Node(f.Candidate); v.State != Serving && leader.Answering(v.Now) && !candidate.gone && v.Now.Sub(candidate.askedAt) > silence {
+	if candidate := v.Node(f.Candidate); v.State != Serving && leader.mayLive() && !candidate.gone && v.Now.Sub(candidate.askedAt) > silence {
 		f.stalledAt = v.Now
 	}
 }
+
+// mayLive counts a silent leader as alive. On a starved machine it answers nobody in time, and still completes its failover.
+func (s *Sentinel) mayLive() bool { return !s.Fault.Failed() || s.Fault.Kind == fault.Silent }
 
 func (v *View) awaited(leader *Sentinel) bool {
 	f := &leader.Failover
 	if f.Stage == Announced {
 		return v.Now.Sub(f.began) < quietFailover
 	}
-	if candidate := v.Node(f.Candidate); leader.Answering(v.Now) && candidate.claimsMaster(v.Now) {
+	if candidate := v.Node(f.Candidate); leader.mayLive() && candidate.claimsMaster(v.Now) {
 		return v.Now.Sub(f.selectedAt) < slowFailover || v.Now.Sub(candidate.promotedAt) < slowFailover
 	}
 	return v.Now.Sub(f.selectedAt) < quietFailover || v.Now.Sub(f.stalledAt) < quietFailover && v.Now.Before(f.waitUntil)
