@@ -81,6 +81,8 @@ func (s story) masterSince(run mark) time.Time {
 // belied returns the claims that a lost write shows to be untrue.
 func (s story) belied(ran []mark) []claim {
 	return slices.DeleteFunc(slices.Clone(s.claims), func(c claim) bool {
-		return !slices.ContainsFunc(ran, func(run mark) bool { return run.node == c.from && !c.at.Before(s.masterSince(run)) })
+		// A node may be the master twice in a round, and a claim is about one of those times.
+		since := s.masterSince(mark{c.from, c.at})
+		return !slices.ContainsFunc(ran, func(run mark) bool { return run.node == c.from && s.masterSince(run).Equal(since) })
 	})
 }

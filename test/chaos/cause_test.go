@@ -73,3 +73,13 @@ func TestFullResyncsAreReadWithTheirCause(t *testing.T) {
 		t.Errorf("got %v, want %v", s.resyncs, want)
 	}
 }
+
+func TestAClaimIsAboutOneOfANodesTimesAsMaster(t *testing.T) {
+	s := story{
+		promotions: []mark{markAt("b", 100), markAt("a", 200), markAt("c", 300)},
+		claims:     []claim{{from: "a", to: "c", at: time.UnixMilli(350)}},
+	}
+	if first, second := s.belied([]mark{markAt("a", 90)}), s.belied([]mark{markAt("a", 290)}); len(first) != 0 || len(second) != 1 {
+		t.Errorf("a loss in the first failover belies %v, and one in the last %v", first, second)
+	}
+}

@@ -47,7 +47,11 @@ func (r *rig) failOver() {
 // steps are close together; the rest reach past the leader's next INFO.
 func (f fault) moment() time.Duration {
 	span := choose([]time.Duration{350 * time.Millisecond, 350 * time.Millisecond, 1500 * time.Millisecond}, f.roll("span"))
-	return time.Duration(f.roll("moment").pick) % (span / time.Microsecond) * time.Microsecond
+	return f.roll("moment").within(span)
+}
+
+func (f fault) within(span time.Duration) time.Duration {
+	return time.Duration(int64(f.pick)%span.Microseconds()) * time.Microsecond
 }
 
 func (f fault) step() step { return step(f.roll("step").pick) % steps }
@@ -64,7 +68,7 @@ func (r *rig) victims(f fault) []*proxy {
 }
 
 func (r *rig) freezeProxies(victims []*proxy, f fault) {
-	length := shortestFreeze + time.Duration(f.roll("freeze").pick)%((longestFault-shortestFreeze)/time.Microsecond)*time.Microsecond
+	length := shortestFreeze + f.roll("freeze").within(longestFault-shortestFreeze)
 	signalAll(victims, syscall.SIGSTOP)
 	r.remark("frozen at %s for %v", clock(time.Now()), length.Round(time.Millisecond))
 	time.Sleep(length)

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +36,11 @@ type story struct {
 	asker string
 }
 
+func (s story) since(t time.Time) story {
+	earlier := func(m mark) bool { return m.at.Before(t) }
+	return story{promotions: slices.DeleteFunc(slices.Clone(s.promotions), earlier), starts: slices.DeleteFunc(slices.Clone(s.starts), earlier)}
+}
+
 // unread returns the whole lines that a process has logged since the last call.
 func (r *rig) unread(p *testbed.Process) []string {
 	text := p.Log()[r.logRead[p]:]
@@ -44,7 +50,8 @@ func (r *rig) unread(p *testbed.Process) []string {
 }
 
 func (r *rig) readLogs(began time.Time) story {
-	s := story{began: began}
+	s := r.leftOver
+	s.began = began
 	for _, node := range r.cluster.Nodes {
 		for _, line := range r.unread(node.Process) {
 			at, text := parseRedisLine(line)
@@ -119,6 +126,6 @@ func (s *story) hearBaton(proxy int, line string) {
 	if json.Unmarshal([]byte(line), &entry) != nil || entry.Msg != "failover" || !entry.Lossless {
 		return
 	}
-	at, _ := time.Parse("2006-01-02T15:04:05.000Z0700", entry.TS) // With no time, the claim covers the whole round.
+	at, _ := time.Parse("2006-01-02T15:04:05.000Z0700", entry.TS) // With no time, the claim is about the round's first master.
 	s.claims = append(s.claims, claim{proxy, entry.From, entry.To, at})
 }

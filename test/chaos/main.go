@@ -91,11 +91,17 @@ func (o options) run(t testbed.TB) {
 
 	rounds := make([][]round, clusters)
 	finished := make([]bool, clusters)
-	var running sync.WaitGroup
+	// No fault begins until every cluster is up, since one may starve the machine.
+	var running, starting sync.WaitGroup
+	starting.Add(clusters)
 	for i, share := range shares {
 		running.Go(func() {
 			t := clusterTB{TB: t, name: fmt.Sprint("cluster-", i)}
-			r := startRig(t, o.setup, o.seed+uint64(i))
+			r := func() *rig {
+				defer starting.Done()
+				return startRig(t, o.setup, o.seed+uint64(i))
+			}()
+			starting.Wait()
 			defer r.saveLogs(filepath.Join(o.logs, t.name))
 			for _, f := range share {
 				rounds[i] = append(rounds[i], r.play(f))

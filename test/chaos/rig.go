@@ -52,6 +52,8 @@ type rig struct {
 	ran    map[string][]mark
 	// logRead is how much of each log has been read.
 	logRead map[*testbed.Process]int
+	// leftOver is what the nodes did during the last audit, which bears on the next round's writes.
+	leftOver story
 	// remarks say what the fault under way chose, and complaints what it found wrong.
 	remarks, complaints []string
 }
@@ -136,8 +138,10 @@ func (r *rig) play(f fault) round {
 	r.settle()
 
 	// Writes go on during the audit. Those that end after this are the next round's.
+	taken := time.Now()
 	seen := r.take()
 	e := r.gather(began)
+	r.leftOver = e.since(taken)
 	result := newRound(f, seen, e, r.ledger.audit(seen.writes, e), old.AnnouncedAddr())
 	result.complaints = r.complaints
 	for i, now := range r.stalls() {

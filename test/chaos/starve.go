@@ -1,9 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/baton/baton/test/testbed"
@@ -12,7 +15,8 @@ import (
 const (
 	burnersPerCore = 20
 	// gathering lets the clusters share a spell, which keeps the machine's suffering short.
-	gathering = 5 * time.Second
+	gathering    = 3 * time.Second
+	longestSpell = 20 * time.Second
 )
 
 // burners starve the whole machine of CPU, in spells that all clusters share.
@@ -56,28 +60,46 @@ func (b *burners) during(t testbed.TB, body func()) {
 	body()
 }
 
+// burn has the burners wait for a signal, and signals them all before it waits
+// for any: on a starved machine, starting or ending them in turn takes minutes.
 func (b *burners) burn(t testbed.TB, s *spell) (stop func()) {
 	defer close(s.began)
-	began := time.Now()
-	loop := fmt.Sprintf("while ((SECONDS < %.0f)); do :; done", patience.Seconds())
-	var running []*testbed.Process
+	loop := fmt.Sprintf("kill -STOP $$; SECONDS=0; while ((SECONDS < %.0f)); do :; done", longestSpell.Seconds())
+	var all []*testbed.Process
 	for range burnersPerCore * runtime.NumCPU() {
-		running = append(running, testbed.Start(t, testbed.Command{Name: "burner", Path: "bash", Args: []string{"-c", loop}}))
+		all = append(all, testbed.Start(t, testbed.Command{Name: "burner", Path: "bash", Args: []string{"-c", loop}}))
+	}
+	testbed.Eventually(t, patience, func() error {
+		if slices.ContainsFunc(all, func(p *testbed.Process) bool { return !p.Frozen() }) {
+			return errors.New("a burner has not started")
+		}
+		return nil
+	})
+	began := time.Now()
+	for _, p := range all {
+		p.Thaw()
 	}
 	return func() {
-		for _, p := range running {
-			p.Kill()
+		for _, p := range all {
+			if p.Running() {
+				p.Signal(syscall.SIGKILL)
+			}
+		}
+		length := time.Since(began)
+		t.Logf("the CPU was starved for %.1f s", min(length, longestSpell).Seconds())
+		if length > longestSpell {
+			t.Logf("that spell ended before its failovers did")
 		}
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.burned += time.Since(began)
+		b.burned += min(length, longestSpell)
 	}
 }
 
 func failOverStarved(r *rig, f fault) {
 	r.burners.during(r.t, func() {
 		// Spread out, so that the clusters' dense writers do not all compete at once.
-		time.Sleep(f.length / 2)
+		time.Sleep(f.length / 5)
 		r.failOver()
 		r.waitServed()
 	})
