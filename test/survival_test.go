@@ -187,12 +187,17 @@ func TestWhatIsUnderWayFinishesAndDelaysNobody(t *testing.T) {
 	check(t, slow.SendRaw("GET large\r\nGET large\r\nSTRLEN large\r\n"))
 	queued := strings.Repeat(testbed.Encode("RPUSH", "list", pattern(1000)), 100)
 	check(t, committing.SendRaw(queued))
+	for range 100 {
+		expectReply(t, committing, "QUEUED")
+	}
+	until(t, "the replies are under way", func() bool { return b.Metric("baton_bytes_total", "direction", "reply") > 100<<10 })
+	other.Must("PING")
 	events := cluster.WatchEvents()
 
 	cluster.StartFailover()
 	events.Wait("+try-failover")
 	check(t, committing.SendRaw(queued+"EXEC\r\n"))
-	for range 200 {
+	for range 100 {
 		expectReply(t, committing, "QUEUED")
 	}
 	expectReply(t, committing, "[1 2 3 ")

@@ -30,7 +30,7 @@ import (
 //	A is-promoted [unwritable] [unkilled]
 //	                                it is master, of a history that continues the last
 //	A follows B [soon|full]         it is a replica of B: before a resync, or after a partial or a full one
-//	A is-writable
+//	A is-writable | has-written
 //	A is-killed | is-knocked        its link is a new one; baton failover has knocked
 //	demote A B | kill A | no-orders what the probes are told, beyond the fence
 //	A paused                        the fence took effect
@@ -293,6 +293,8 @@ func (w *world) tell(p *peer, verb string, words []string) {
 		if slices.Contains(words, "full") {
 			p.info.Inherited = election.Position{}
 		}
+	case "has-written":
+		p.info.Position.Offset += 10
 	case "is-writable":
 		p.info.Writable = true
 	case "is-killed":

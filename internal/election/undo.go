@@ -29,6 +29,10 @@ func (v *View) noteUndoing() {
 	if !dead.gone || v.Now.Sub(dead.HeardAt) < silence || len(voters) <= v.knownSentinels()/2 {
 		return
 	}
+	// The old master was paused, and may lack writes that another replica has. Sentinel will promote that one.
+	if slices.ContainsFunc(v.Nodes, func(n *Node) bool { return n.Answering(v.Now) && v.Promotable(n) && !old.has(n.Position) }) {
+		return
+	}
 	if !v.Promotable(dead) && !slices.ContainsFunc(voters, func(s *Sentinel) bool { return !v.SameNode(s.Master, old.Address) || s.MasterDown }) {
 		v.undoing = undoing{old.Address, dead.Address, v.Now}
 	}

@@ -110,10 +110,7 @@ func returningLeader(w *world) {
 }
 
 func killedLeaderAndStall(w *world) {
-	// Without demotion, a baton that wakes can still take the dead leader's last answer for current, and lose writes.
-	if w.demotes {
-		w.stallDuring(w.anyStall())
-	}
+	w.stallDuring(w.anyStall())
 	killedLeader(w)
 }
 
