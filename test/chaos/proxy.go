@@ -165,24 +165,34 @@ func (p *proxy) scrape() (map[string]float64, error) {
 // usage is what a leak would raise.
 type usage struct{ connections, goroutines, descriptors int }
 
-func (p *proxy) usage() usage {
-	return usage{
-		descriptors: p.process.Descriptors(),
-		connections: int(p.baton.Metric("baton_connections")),
-		goroutines:  int(p.baton.Metric("go_goroutines")),
+func (p *proxy) metrics(t testbed.TB) (sums map[string]float64) {
+	testbed.Eventually(t, patience, func() (err error) {
+		sums, err = p.scrape()
+		return err
+	})
+	return sums
+}
+
+func (p *proxy) usage(t testbed.TB) usage {
+	descriptors, sums := p.process.Descriptors(), p.metrics(t)
+	for _, name := range []string{"baton_connections", "go_goroutines"} {
+		if _, found := sums[name]; !found {
+			t.Fatalf("proxy %d has no %s", p.number, name)
+		}
 	}
+	return usage{descriptors: descriptors, connections: int(sums["baton_connections"]), goroutines: int(sums["go_goroutines"])}
 }
 
 // measureBaselines takes the upper quartile of two seconds. Goroutines and sockets
 // come and go with each poll and lookup, so one sample may be too low ever to
 // recur, and the highest would leave room for a leak.
-func measureBaselines(batons []*proxy) {
+func measureBaselines(t testbed.TB, batons []*proxy) {
 	const samples = 20
 	goroutines, descriptors := make([][]int, len(batons)), make([][]int, len(batons))
 	for range samples {
 		time.Sleep(2 * time.Second / samples)
 		for i, p := range batons {
-			now := p.usage()
+			now := p.usage(t)
 			goroutines[i], descriptors[i] = append(goroutines[i], now.goroutines), append(descriptors[i], now.descriptors)
 		}
 	}

@@ -86,7 +86,7 @@ func startRig(t testbed.TB, s setup, seed uint64) *rig {
 		testbed.Eventually(t, patience, p.inTouch)
 	}
 	if len(r.batons) > 0 {
-		measureBaselines(r.batons)
+		measureBaselines(t, r.batons)
 	}
 	r.startTraffic(seed)
 	r.settle()
@@ -163,13 +163,7 @@ func (r *rig) complain(format string, args ...any) {
 func (r *rig) stalls() []int {
 	var counts []int
 	for _, p := range r.batons {
-		testbed.Eventually(r.t, patience, func() error {
-			sums, err := p.scrape()
-			if err == nil {
-				counts = append(counts, int(sums["baton_stalls_total"]))
-			}
-			return err
-		})
+		counts = append(counts, int(p.metrics(r.t)["baton_stalls_total"]))
 	}
 	return counts
 }
@@ -260,7 +254,7 @@ func (r *rig) checkLeaks() {
 	for _, p := range r.batons {
 		var now usage
 		testbed.Eventually(r.t, patience, func() error {
-			now = p.usage()
+			now = p.usage(r.t)
 			if !now.within(p.baseline) {
 				return fmt.Errorf("proxy %d leaks: it began with %+v and ends with %+v", p.number, p.baseline, now)
 			}
