@@ -56,7 +56,12 @@ func (c *conn) source(d session.Direction) int {
 	return c.server.FD
 }
 
-func (c *conn) destination(d session.Direction) int { return c.source(1 - d) }
+func (c *conn) destination(d session.Direction) int {
+	if d == session.ToServer && c.Bridged() {
+		return c.aside.FD
+	}
+	return c.source(1 - d)
+}
 
 func (l *loop) adopt(a arrival) {
 	c := &conn{origin: a.origin, index: len(l.conns)}
@@ -131,10 +136,9 @@ func (l *loop) carryOut(c *conn, action session.Action) {
 		}
 		c.Resending()
 	case session.Mark:
-		l.offer(c, session.ToServer, c.Marked(time.Now()))
-	case session.SetAside:
+		// A link that is owed nothing has room for it. If it has failed, the marker never comes.
+		netpoll.Send(c.server.FD, c.Marked(time.Now()))
 		l.swap(c)
-		c.Unlinked()
 	case session.Swap:
 		l.linkMade(c)
 		l.swap(c)

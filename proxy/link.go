@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -46,6 +47,9 @@ func (q *linker) queued() bool { return len(q.urgent)+len(q.idle) > 0 }
 
 func (q *linker) add(c *conn) {
 	switch {
+	case c.Crossing() && c.RequestHeld() && !c.inUrgent:
+		// Its SUBSCRIBE may have been sent before the others' requests.
+		q.urgent, c.inUrgent = slices.Insert(q.urgent, 0, c), true
 	case c.Urgent() && !c.inUrgent:
 		q.urgent, c.inUrgent = append(q.urgent, c), true
 	case !c.inUrgent && !c.inIdle:

@@ -36,7 +36,7 @@ func (l *loop) serverEvent(c *conn, ready netpoll.Ready) {
 		if c.Phase() == session.Replaying {
 			l.readReplay(c)
 		}
-	case session.Linked, session.Recalling, session.Marking, session.Bridging:
+	case session.Linked, session.Recalling, session.Bridging:
 		// After a reset there may still be a last reply to read, so a failure is
 		// left for the send or the receive to meet.
 		if (ready.Writable() || ready.Failed()) && c.Flushes(session.ToServer, &l.given) {

@@ -188,3 +188,19 @@ func TestWhichSubscribersMoveAndWhatTheySee(t *testing.T) {
 		})
 	}
 }
+
+// Celery subscribes to a task's result, and sends the task without waiting for the confirmation.
+func TestAHeldSubscribeIsNotLeftBehindByOtherClients(t *testing.T) {
+	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
+	b, auth := plainBaton(t, cluster), "AUTH "+password
+	subscriber, publisher := client(t, b, auth, "SUBSCRIBE old"), client(t, b, auth)
+	events := cluster.WatchEvents()
+	cluster.StartFailover()
+	events.Wait("+selected-slave")
+	send(t, subscriber, "SUBSCRIBE result")
+	// The task takes its time.
+	expect(t, publisher, "BLPOP none 0.02", "(nil)")
+	expect(t, publisher, "PUBLISH result done", "1")
+	expectReply(t, subscriber, "[subscribe result 2]")
+	expectReply(t, subscriber, "[message result done]")
+}

@@ -188,12 +188,14 @@ func (v *View) unready() string {
 		return fmt.Sprintf("master %s has too few replicas to take writes", v.Master.Address)
 	}
 	lagging := v.Lagging()
+	// The word of such a Sentinel is from before a stall, and it may have died since.
+	doubtful := slices.ContainsFunc(v.Sentinels, func(s *Sentinel) bool { return s.owesAnswer() && v.Agrees(s) })
 	switch {
 	case !isNew && lagging == nil || v.vouchedFor():
-	case slices.ContainsFunc(v.Sentinels, v.Agrees) && (!isNew || waited >= readsAfter):
+	case slices.ContainsFunc(v.Sentinels, v.Agrees) && (!isNew || waited >= readsAfter && !doubtful):
 	case lagging != nil:
 		return v.whyNotInStep()
-	case waited < readsAfter:
+	case waited < readsAfter || doubtful:
 		// If the leader dies before it has told its peers, they undo the promotion.
 		return fmt.Sprintf("most Sentinels have yet to learn of master %s", v.Master.Address)
 	}

@@ -38,10 +38,8 @@ const (
 	Recall
 	// Resend closes the link, frees any refusal that is parked, and reports Resending.
 	Resend
-	// Mark sends the server what Marked returns.
+	// Mark sends the server what Marked returns, and sets the link aside: it is kept, and not read.
 	Mark
-	// SetAside keeps the link without reading it, and reports Unlinked.
-	SetAside
 	// Swap exchanges the link with the one that was set aside, and reports Swapped.
 	Swap
 	// Cross closes the link, takes up the one that was set aside, and reports Linked.
@@ -69,7 +67,7 @@ func (a Action) String() string {
 		Stay: "stay", Sniff: "sniff", Relay: "relay", Hold: "hold", Dial: "dial", Queue: "queue", Link: "link",
 		Unlink: "unlink", TimeOutDial: "time out dial", PassEOF: "pass EOF", DiscardRequests: "discard requests",
 		Invalidate: "invalidate", HoldRefusal: "hold refusal", Recheck: "recheck", Release: "release", Recall: "recall", Resend: "resend",
-		Mark: "mark", SetAside: "set aside", Swap: "swap", Cross: "cross",
+		Mark: "mark", Swap: "swap", Cross: "cross",
 		Close: "close", CloseIfSilent: "close if silent", CloseGone: "close: gone", CloseAbandoned: "close: abandoned",
 		CloseRefused: "close: refused", CloseDropped: "close: dropped", CloseReplayFailed: "close: replay failed",
 	}[a]

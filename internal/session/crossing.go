@@ -15,13 +15,14 @@ import (
 // crossingTimeout is past the kill of the old master's clients.
 const crossingTimeout = 4 * time.Second
 
-// crossing is the state of that, from Marking to Proving.
+// crossing is the state of that, from Mark to Cross.
 type crossing struct {
 	marker string
 	began  time.Time
-	// hidden is the frame that is awaited on the old link, and that the client must not see.
-	hidden []byte
-	// carried is the start of a frame that may turn out to be that one.
+	// hidden is the frames that are awaited on the old link, and that the client must not see: the
+	// confirmation, and then the marker. If that is published before the old link is subscribed, it never comes.
+	hidden [][]byte
+	// carried is the start of a frame that may turn out to be the next of them.
 	carried []byte
 	// markedAt is when the marker came.
 	markedAt time.Time
@@ -32,10 +33,11 @@ func (s *Session) mayCross(c *Conditions) bool {
 	return c.Route.Former.ID == s.serverID && s.memory.subscriptions.replicated(c.Route.Former.KeyspaceEvents)
 }
 
-// Marked reports that a crossing begins, and returns the request to send on the old link.
+// Marked reports that a crossing begins, and returns the last request for the old link, which is then set aside.
 func (s *Session) Marked(now time.Time) []byte {
-	s.phase, s.crossing = Marking, &crossing{marker: s.shared.newMarker(), began: now}
+	s.phase, s.crossing = Unlinked, &crossing{marker: s.shared.newMarker(), began: now}
 	s.hide("ssubscribe", fmt.Sprintf(":%d\r\n", len(s.memory.subscriptions.names[shards])+1))
+	s.hide("smessage", "$0\r\n\r\n")
 	return resp.AppendRequest(nil, "ssubscribe", s.crossing.marker)
 }
 
@@ -45,7 +47,8 @@ func (s *Session) hide(kind, last string) {
 		aggregate = '>'
 	}
 	marker := s.crossing.marker
-	s.crossing.hidden = fmt.Appendf(nil, "%c3\r\n$%d\r\n%s\r\n$%d\r\n%s\r\n%s", aggregate, len(kind), kind, len(marker), marker, last)
+	frame := fmt.Appendf(nil, "%c3\r\n$%d\r\n%s\r\n$%d\r\n%s\r\n%s", aggregate, len(kind), kind, len(marker), marker, last)
+	s.crossing.hidden = append(s.crossing.hidden, frame)
 }
 
 // replayCrossing subscribes and publishes the marker. Only RESP3 lets a subscriber publish.
@@ -65,22 +68,23 @@ func (s *Session) sift(piece []byte, now time.Time) (forward []byte, action Acti
 	x := s.crossing
 	rest := append(x.carried, piece...)
 	for x.carried = nil; len(rest) > 0; {
-		if s.replies.Between() && x.hidden != nil {
-			if after, found := bytes.CutPrefix(rest, x.hidden); found {
-				x.hidden, rest = nil, after
-				if s.phase == Bridging {
+		if s.replies.Between() {
+			if after, found := bytes.CutPrefix(rest, x.hidden[0]); found {
+				x.hidden, rest = x.hidden[1:], after
+				if len(x.hidden) == 0 {
 					s.phase, x.markedAt = Proving, now
 					return forward, Recheck
 				}
 				continue
 			}
-			if bytes.HasPrefix(x.hidden, rest) {
+			if bytes.HasPrefix(x.hidden[0], rest) {
 				x.carried = rest
 				break
 			}
 		}
-		n, _ := s.nextReply(rest)
-		if s.pinned() {
+		// Whatever the client has asked since is the new link's to answer.
+		n, kind := s.nextReply(rest)
+		if s.pinned() || kind > message {
 			s.reason = Subscriber
 			return nil, CloseDropped // an ACL forbids the marker
 		}
@@ -91,13 +95,11 @@ func (s *Session) sift(piece []byte, now time.Time) (forward []byte, action Acti
 
 func (s *Session) nextCrossing(c *Conditions) Action {
 	switch {
-	case c.Route.Former.ID != s.serverID || c.Route.Refusing || c.Now.Sub(s.crossing.began) > crossingTimeout || s.dialFailed:
+	case c.Route.Former.ID != s.serverID || c.Route.Refusing || c.Now.Sub(s.crossing.began) > crossingTimeout || s.dialFailed || s.pinned():
 		return CloseDropped
-	case s.phase == Marking && s.crossing.hidden == nil:
-		return SetAside
 	case s.phase == Unlinked && c.open():
 		return Queue
-	case s.phase != Marking && s.phase != Unlinked && c.server(s.dialID) == nil:
+	case s.phase != Unlinked && c.server(s.dialID) == nil:
 		return CloseDropped
 	case s.phase == Proving && c.Route.Former.RelayedAt.After(s.crossing.markedAt) && s.cache == emptyCache:
 		// A full resync would have left messages out, and still have brought the marker.
@@ -106,8 +108,12 @@ func (s *Session) nextCrossing(c *Conditions) Action {
 	return Stay
 }
 
-// Swapped reports that the new link was set aside in its turn, and that the old one is read again.
+// Swapped reports that the new link was set aside in its turn, and that the old one is read again. Requests
+// go to the new one from now on: a client may not wait for a SUBSCRIBE to be confirmed before it has another publish.
 func (s *Session) Swapped() {
 	s.phase, s.replay = Bridging, nil
-	s.hide("smessage", "$0\r\n\r\n")
+	s.moved(true)
 }
+
+// Bridged reports whether requests go to the link that is set aside.
+func (s *Session) Bridged() bool { return s.phase == Bridging || s.phase == Proving }

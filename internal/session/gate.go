@@ -18,6 +18,9 @@ func (g Gate) String() string { return [...]string{"sealed", "held", "finishing"
 
 // passes reports whether the gate lets the client's next bytes through.
 func (s *Session) passes(c *Conditions) bool {
+	if s.Bridged() {
+		return c.gate() == Open
+	}
 	return s.phase == Linked && (c.gate() == Open || c.gate() == Finishing && s.underWay()) && s.flow[ToClient] != refusal && !s.leaving(c)
 }
 
@@ -33,7 +36,7 @@ func (s *Session) ReadsReplies(c *Conditions) bool {
 	switch {
 	case s.Parked(ToClient):
 		return false
-	case s.phase == Marking || s.phase == Bridging:
+	case s.phase == Bridging:
 		return true
 	case s.phase != Linked && s.phase != Recalling:
 		return false
@@ -53,7 +56,7 @@ func (s *Session) Flushes(d Direction, c *Conditions) bool {
 	case refusal:
 		return false
 	}
-	return s.Parked(d) && (d == ToClient || c.gate() >= Finishing)
+	return s.Parked(d) && (d == ToClient || c.gate() >= Finishing && !s.Bridged())
 }
 
 // Interest is what a socket is watched for. Read includes Departure.
@@ -78,7 +81,7 @@ func (s *Session) ClientInterest(c *Conditions) Interest {
 // ServerInterest returns what the link's socket is watched for.
 func (s *Session) ServerInterest(c *Conditions) Interest {
 	switch s.phase {
-	case Linked, Recalling, Marking, Bridging:
+	case Linked, Recalling, Bridging:
 		return Interest{Read: s.ReadsReplies(c), Write: s.Flushes(ToServer, c)}
 	case FirstDial, Dialing:
 		// A tunnel says that it is made by a byte, and a socket by turning writable.

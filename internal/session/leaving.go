@@ -18,6 +18,9 @@ func (s *Session) nextLeaving(c *Conditions) Action {
 		return Unlink
 	case c.Route.Refusing || s.pinned() || s.underWay() || s.flow[ToServer] != flowing || s.flow[ToClient] == refusal:
 		return CloseDropped
+	case len(c.Route.Servers) == 0 && s.subscribed() && c.Now.Sub(c.ChangedAt) > Tick/2:
+		// A demotion would have shown by now. Closed during the hold, it can be back before anything is published.
+		return CloseDropped
 	case len(c.Route.Servers) == 0:
 		// What the next master has of this one's is not known yet.
 	case s.flow[ToClient] == withheld:
@@ -100,7 +103,7 @@ func (s *Session) Resending() {
 
 // Resend returns the requests that must be the first on a link that has just been made, if there are any.
 func (s *Session) Resend(now time.Time) []byte {
-	if !s.owed() {
+	if s.copy == nil {
 		return nil
 	}
 	return s.copy.again(now)

@@ -200,12 +200,10 @@ func TestASubscriberCrossesAtTheMarkerHoweverTheBytesAreSplit(t *testing.T) {
 			}
 		}
 		s.talk("SUBSCRIBE c\r\n", confirmation("subscribe", "c", 1))
+		feed(one[:9])
 		s.replace(demoted)
 		s.expect(s.Next(&s.given), Mark)
 		s.Marked(s.given.Now)
-		feed(one + confirmation("ssubscribe", "m1", 1) + two[:9])
-		s.expect(s.Next(&s.given), SetAside)
-		s.Unlinked()
 		if replay, want := s.relink(), request("hello 3")+request("subscribe c")+"*3\r\n$8\r\nspublish\r\n$2\r\nm1\r\n$0\r\n\r\n"+request("hello 2"); replay != want {
 			t.Fatalf("the replay is %q", replay)
 		}
@@ -214,12 +212,14 @@ func TestASubscriberCrossesAtTheMarkerHoweverTheBytesAreSplit(t *testing.T) {
 			t.Fatalf("took %d of %d bytes, and then %v", taken, len(hidden), action)
 		}
 		s.Swapped()
-		feed(two[9:] + marker + message("message", "c", "3"))
+		s.send("SUBSCRIBE d\r\n")
+		feed(one[9:] + confirmation("ssubscribe", "m1", 1) + two + marker + message("message", "c", "3"))
 		s.given.Route.Former.RelayedAt = s.given.Now
 		s.expect(s.Next(&s.given), Stay)
 		s.given.Route.Former.RelayedAt = s.given.Now.Add(1)
 		s.expect(s.Next(&s.given), Cross)
 		s.Linked(&s.given, s.given.Now)
+		s.receive(confirmation("subscribe", "d", 2), Stay)
 		if got != one+two || !s.atRest() {
 			t.Fatalf("in pieces of %d the client got %q", size, got)
 		}

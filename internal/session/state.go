@@ -19,9 +19,9 @@ func (d Direction) String() string { return [...]string{"to server", "to client"
 // A client starts in any of the first three. With no settings it skips Replaying.
 // Whatever ends a link leads back to Unlinked, and any phase can end in Closed. A subscriber that is moved goes
 //
-//	Linked ─▶ Marking ─▶ Unlinked ─▶ Dialing ─▶ Replaying ─▶ Bridging ─▶ Proving ─▶ Linked
+//	Linked ─▶ Unlinked ─▶ Dialing ─▶ Replaying ─▶ Bridging ─▶ Proving ─▶ Linked
 //
-// and has a second link, which is set aside, from the third of these.
+// and has a second link, which is set aside, from the second of these.
 type Phase uint8
 
 const (
@@ -36,12 +36,10 @@ const (
 	Dialing
 	// Replaying waits for the replies to the client's settings, which the client does not see.
 	Replaying
-	// Linked is the only phase in which the client's bytes are forwarded.
+	// Linked relays both ways over one link.
 	Linked
 	// Recalling waits for the server to close, or else to answer, a blocked command.
 	Recalling
-	// Marking waits for the old link to be subscribed to the marker.
-	Marking
 	// Bridging relays the old link up to the marker.
 	Bridging
 	// Proving waits for word that the old link has left nothing out.
@@ -51,7 +49,7 @@ const (
 )
 
 func (p Phase) String() string {
-	return [...]string{"unlinked", "sniffing", "first dial", "dialing", "replaying", "linked", "recalling", "marking", "bridging", "proving", "closed"}[p]
+	return [...]string{"unlinked", "sniffing", "first dial", "dialing", "replaying", "linked", "recalling", "bridging", "proving", "closed"}[p]
 }
 
 // Linking reports whether a link is being made.

@@ -350,7 +350,7 @@ func (s *Session) Replayed(piece []byte) (taken int, action Action) {
 // Its server is on the route, since Next unlinks as soon as it is not.
 func (s *Session) Linked(c *Conditions, now time.Time) (moved bool) {
 	moved = s.serverID != "" && s.serverID != s.dialID
-	if moved {
+	if moved && s.crossing == nil {
 		s.moved(c.server(s.dialID).Inherits == s.serverID)
 	}
 	if s.memory != nil && s.serverID != "" {
