@@ -203,7 +203,11 @@ func (l *loop) sourceEnded(c *conn, d session.Direction, errno unix.Errno) {
 		l.carryOut(c, c.ClientEnded(endingOf(errno)))
 		return
 	}
-	action, unexpected := c.ServerEnded(endingOf(errno), time.Now())
+	how := endingOf(errno)
+	if how == session.EOF && c.server.tunnel.Cut() {
+		how = session.Reset
+	}
+	action, unexpected := c.ServerEnded(how, time.Now())
 	l.carryOut(c, action)
 	if unexpected {
 		l.recheck()

@@ -133,6 +133,10 @@ func TestASubscriberThatMayHaveMissedAMessageIsClosed(t *testing.T) {
 	}{
 		"crash":       {nil, func(c *testbed.Cluster) { c.Nodes[0].Kill() }},
 		"no demotion": {[]string{"--demote=false"}, func(c *testbed.Cluster) { c.StartFailover() }},
+		"writable replica": {nil, func(c *testbed.Cluster) {
+			c.Nodes[0].Dial().Must("CONFIG", "SET", "replica-read-only", "no")
+			c.StartFailover()
+		}},
 		"full resync": {nil, func(c *testbed.Cluster) {
 			// The new master has all the writes, and does not know the history that they are of.
 			c.Nodes[1].Dial().Must("REPLICAOF", "NO", "ONE")

@@ -39,6 +39,10 @@ func TestACacheIsToldToDropEverythingAndIsTrackedAgain(t *testing.T) {
 			master := cluster.WaitNewMaster(cluster.Nodes[0])
 			waitMaster(t, b, master)
 			for mode, c := range caches {
+				if strings.HasPrefix(mode, "BCAST") {
+					// Other connections may have filled it since.
+					expectReply(t, c, "[invalidate (nil)]")
+				}
 				read(mode)
 				contains(t, c.Must("CLIENT", "TRACKINGINFO").String(), strings.ToLower(strings.Split(mode, " ")[0]))
 			}

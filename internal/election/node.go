@@ -28,6 +28,8 @@ type Info struct {
 	Writable, Syncing bool
 	// LinkUp says that a replica is receiving its master's writes.
 	LinkUp bool
+	// TakesWrites says that a replica has replica-read-only off.
+	TakesWrites bool
 	// QuietKeys says that it is known to publish no keyspace events.
 	QuietKeys bool
 	// HandingOver says that a master is carrying out Redis's own FAILOVER, of whose end there will be no notice.

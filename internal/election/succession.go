@@ -141,7 +141,7 @@ func (v *View) Promotable(n *Node) bool {
 	})
 }
 
-// Former is the previous master, once it is a replica and the master is known to have all its writes. It means what sentinel.Former does.
+// Former is the previous master, once it is a read-only replica and the master is known to have all its writes. It means what sentinel.Former does.
 type Former struct {
 	ID                     string
 	PausedUntil, RelayedAt time.Time
@@ -154,7 +154,7 @@ func (v *View) Former() Former {
 		return Former{}
 	}
 	old, master := v.Node(v.previous.Address), v.Node(v.Master.Address)
-	if old.RunID != v.previous.RunID || old.IsMaster {
+	if old.RunID != v.previous.RunID || old.IsMaster || old.TakesWrites {
 		return Former{}
 	}
 	former := Former{ID: v.Inherits, KeyspaceEvents: !master.QuietKeys}

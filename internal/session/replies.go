@@ -105,7 +105,9 @@ func (v *conversation) replied() frameKind {
 		v.answer(*m)
 	}
 	if v.memory != nil && v.settings.invalidates() {
-		v.cache = filledCache
+		v.cache = max(v.cache, filledCache)
+	} else {
+		v.cache = emptyCache
 	}
 	if v.replies.Refused() {
 		return refusedReply

@@ -15,6 +15,8 @@ const (
 	maxCopy = 8 << 10
 	// minBlock is what is left of a timeout that has passed. Some Redis versions round a shorter one to zero, which is for ever.
 	minBlock = 10 * time.Millisecond
+	// inlineSpace parts the words of an inline request.
+	inlineSpace = " \t\r\n"
 )
 
 // requestCopy is all the requests that are owed a reply. It is kept only while none of them has had
@@ -78,9 +80,10 @@ func (c *requestCopy) again(now time.Time) []byte {
 	if !c.blocking {
 		return bytes.Clone(c.bytes)
 	}
-	words, rest := resp.Split(c.bytes)
-	if c.bytes[0] != '*' && !bytes.ContainsAny(c.bytes, `"'`) {
-		words, rest = strings.Fields(string(c.bytes)), nil
+	request := bytes.TrimLeft(c.bytes, inlineSpace)
+	words, rest := resp.Split(request)
+	if request[0] != '*' && !bytes.ContainsAny(request, "\"'\x00\v\f") {
+		words, rest = strings.FieldsFunc(string(request), func(r rune) bool { return strings.ContainsRune(inlineSpace, r) }), nil
 	}
 	if len(words) < 2 || len(rest) > 0 {
 		return nil

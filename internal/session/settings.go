@@ -113,9 +113,6 @@ func (s *settings) reset() bool {
 
 // recordTracking keeps the prefixes of earlier calls, which add up. The other options are those of the latest.
 func (s *settings) recordTracking(words []string) bool {
-	has := func(words []string, option string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(word, option) })
-	}
 	if len(words) < 3 || strings.EqualFold(words[2], "off") {
 		s[slotTracking] = ""
 		return true
@@ -133,6 +130,19 @@ func (s *settings) recordTracking(words []string) bool {
 	}
 	s.set(slotTracking, words...)
 	return len(s[slotTracking]) <= maxMarkedBytes
+}
+
+func has(words []string, option string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(word, option) })
+}
+
+// broadcasts reports whether the client is told of keys that it did not read on this connection.
+func (s *settings) broadcasts() bool {
+	if !s.invalidates() {
+		return false
+	}
+	words, _ := resp.Split([]byte(s[slotTracking]))
+	return has(words, "bcast")
 }
 
 // resp3 may be asked of nil settings, as may invalidates.

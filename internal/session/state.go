@@ -162,6 +162,8 @@ const (
 	emptyCache cache = iota
 	// filledCache has had a reply since it was last told to drop everything.
 	filledCache
+	// staleCache is in BCAST mode, where other connections fill it, and has missed what was written before this link was made.
+	staleCache
 )
 
 // commit is whether a transaction was committed after a failover had been announced.

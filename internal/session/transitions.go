@@ -33,7 +33,8 @@ func (e Ending) String() string { return [...]string{"EOF", "reset", "broken"}[e
 // Next returns what the route and the time call for. It changes nothing.
 func (s *Session) Next(c *Conditions) Action {
 	// From the moment that invalidations may be missed. Replies that come later fill the cache again.
-	if s.cache == filledCache && s.phase != Closed && (s.phase != Linked || c.gate() != Open || s.leaving(c)) && s.replies.Between() && !s.Parked(ToClient) {
+	if s.cache != emptyCache && s.phase != Closed && (s.cache == staleCache || s.phase != Linked || c.gate() != Open || s.leaving(c)) &&
+		s.replies.Between() && !s.Parked(ToClient) {
 		return Invalidate
 	}
 	if s.crossing != nil {
@@ -86,7 +87,7 @@ func (s *Session) nextUnlinked(c *Conditions) Action {
 		return CloseRefused
 	case c.Draining && !s.needsServer() && !s.Parked(ToClient):
 		return CloseIfSilent
-	case !c.open() || s.cache == filledCache:
+	case !c.open() || s.cache != emptyCache:
 		return Stay
 	case s.dialFailed && s.needsServer() && c.Now.Sub(s.quietSince) > c.HoldTimeout:
 		return CloseRefused
@@ -118,7 +119,7 @@ func (s *Session) nextSniffing(c *Conditions) Action {
 
 func (s *Session) nextLinking(c *Conditions) Action {
 	switch {
-	case c.server(s.dialID) == nil:
+	case c.server(s.dialID) == nil, s.owed() && !c.open():
 		return Unlink
 	case c.Now.Sub(s.dialedAt) > c.ConnectTimeout:
 		return TimeOutDial
@@ -187,9 +188,10 @@ func (s *Session) ClientLeft() Action {
 func (s *Session) FromClient(piece []byte, more bool, c *Conditions) (taken int, action Action) {
 	var ok bool
 	if s.Peeks(ToServer, c) {
-		inTransaction, lastWrite := s.begun != noTransaction, s.lastWrite
+		// Only a lone request that was half sent before the announcement is in time.
+		lone, next, lastWrite := s.begun == noTransaction && s.halfSent(), s.sent+1, s.lastWrite
 		taken, ok = s.finishRequest(piece)
-		if inTransaction && s.begun != inMulti && s.lastWrite != lastWrite {
+		if s.begun != inMulti && s.lastWrite != lastWrite && (!lone || s.lastWrite != next) {
 			s.commit = late
 		}
 	} else {
@@ -242,6 +244,9 @@ func (s *Session) ServerSent(piece []byte, c *Conditions, now time.Time) (forwar
 	case !believed:
 		s.reason = Unanswered
 		return nil, CloseDropped
+	case s.phase == Recalling:
+		// The server had output waiting. It discards the rest at the EOF, and the reply may be in that.
+		s.dropCopy()
 	}
 	return piece, Stay
 }
@@ -251,7 +256,11 @@ func (s *Session) Refused(now time.Time) { s.flow[ToClient], s.lostAt = refusal,
 
 // Invalidated reports that the client is being told to drop its whole cache, and returns the push that does so.
 func (s *Session) Invalidated() []byte {
-	s.cache = emptyCache
+	if s.cache == staleCache {
+		s.cache = filledCache
+	} else {
+		s.cache = emptyCache
+	}
 	return []byte(">2\r\n$10\r\ninvalidate\r\n_\r\n")
 }
 
@@ -356,6 +365,9 @@ func (s *Session) Linked(c *Conditions, now time.Time) (moved bool) {
 	if s.memory != nil && s.serverID != "" {
 		s.scripts().each(s.memory.scripts, func(kept *script) { kept.loadedOn = s.dialID })
 	}
+	if s.settings.broadcasts() {
+		s.cache = staleCache
+	}
 	if s.phase == FirstDial && s.hold == nothingHeld && now.Sub(s.dialedAt) > slowFirstDial {
 		s.hold = released
 	}
@@ -369,7 +381,7 @@ func (s *Session) Linked(c *Conditions, now time.Time) (moved bool) {
 // is unexpected, the servers should be checked.
 func (s *Session) ServerEnded(how Ending, now time.Time) (action Action, unexpected bool) {
 	switch {
-	case s.phase == Recalling && how == EOF && s.owed() && s.copy != nil:
+	case s.phase == Recalling && how == EOF && s.owed() && s.copy != nil && s.replies.Between():
 		return Resend, false
 	case s.framing == quitting || s.flow[ToServer] == ended:
 		return Close, false

@@ -18,7 +18,7 @@ const (
 
 // pump copies both ways until both have ended, and returns why reading from outer
 // did. passEOF tells the other side that the loop has no more to send.
-func (g *Group) pump(outer *tls.Conn, inner *net.UnixConn, passEOF func() error) error {
+func (g *Group) pump(t *Tunnel, outer *tls.Conn, inner *net.UnixConn, passEOF func() error) error {
 	var both sync.WaitGroup
 	both.Go(func() {
 		if g.copy(outer, inner) == nil {
@@ -27,6 +27,7 @@ func (g *Group) pump(outer *tls.Conn, inner *net.UnixConn, passEOF func() error)
 		_ = inner.CloseRead()
 	})
 	err := g.copy(inner, outer)
+	t.cut.Store(err != nil)
 	if err == nil || errors.Is(err, io.ErrUnexpectedEOF) {
 		_ = inner.CloseWrite()
 	} else if !errors.Is(err, unix.EPIPE) { // EPIPE is the loop's own close, and replies may be left to deliver

@@ -31,7 +31,11 @@ type Tunnel struct {
 	client syscall.RawConn
 	// failure is why a link to a server could not be made.
 	failure atomic.Pointer[error]
+	cut     atomic.Bool
 }
+
+// Cut reports whether the EOF that the loop has read stands for an error, by which bytes may have been lost.
+func (t *Tunnel) Cut() bool { return t != nil && t.cut.Load() }
 
 // Release says that the loop has closed its end. Without it, a client that never reads would keep the tunnel for ever.
 func (t *Tunnel) Release() {
@@ -133,7 +137,7 @@ func (g *Group) terminate(fd int, config *tls.Config, deliver func(int, *Tunnel)
 	}
 	defer inner.Close()
 	deliver(loopEnd, t)
-	_ = g.pump(secure, inner, secure.Close) // a loop never half-closes a client
+	_ = g.pump(t, secure, inner, secure.Close) // a loop never half-closes a client
 	return nil
 }
 
@@ -173,5 +177,5 @@ func (g *Group) originate(t *Tunnel, to netip.AddrPort, config func() *tls.Confi
 	if _, err := inner.Write([]byte{0}); err != nil {
 		return err
 	}
-	return g.pump(secure, inner, secure.CloseWrite)
+	return g.pump(t, secure, inner, secure.CloseWrite)
 }
