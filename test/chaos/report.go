@@ -23,6 +23,7 @@ type round struct {
 	// claims counts the lines in which a baton called a failover lossless.
 	claims     int
 	complaints []string
+	sightings  map[part]sightings
 }
 
 func newRound(f fault, seen entries, e evidence, found map[verdict][]write, oldMaster string) round {
@@ -75,6 +76,8 @@ func broken(rounds []round) []string {
 			lines = append(lines, r.account(string(v), r.found[v])...)
 		}
 		lines = append(lines, r.account("wrong", r.complaints)...)
+		lines = append(lines, r.account("gaps hidden from subscribers", r.sightings[subscriber].gaps)...)
+		lines = append(lines, r.account("stale cached reads", r.sightings[cacher].gaps)...)
 	}
 	return lines
 }
@@ -82,6 +85,9 @@ func broken(rounds []round) []string {
 func lostInPlanned(rounds []round) []string {
 	var lines []string
 	for _, r := range rounds {
+		if r.promise == keepsAll || r.promise == keepsAllButLag && len(r.losses[lagging]) == 0 {
+			lines = append(lines, r.account("jobs skipped or repeated", r.sightings[worker].gaps)...)
+		}
 		for _, c := range causes() {
 			if r.promise == keepsAll || r.promise == keepsAllButLag && c != lagging {
 				lines = append(lines, r.account(fmt.Sprintf("lost (%s)", c), r.losses[c])...)
@@ -116,7 +122,7 @@ func table(rounds []round) string {
 A lost write went with a node's restart, ran %v or more before the promotion (lag), or ran later than %v
 before it (late). Claims are a baton's lines that say lossless, and a belying write was lost in spite of one.
 `, lagMargin, lateMargin)
-	return out.String() + resyncTable(rounds)
+	return out.String() + sequenceTable(rounds) + resyncTable(rounds)
 }
 
 func row(name string, rounds []round) string {

@@ -48,8 +48,9 @@ type rig struct {
 	// stop ends the writers and the watching of /status.
 	stop func()
 
-	ledger ledger
-	ran    map[string][]mark
+	ledger   ledger
+	sequence sequence
+	ran      map[string][]mark
 	// logRead is how much of each log has been read.
 	logRead map[*testbed.Process]int
 	// leftOver is what the nodes did during the last audit, which bears on the next round's writes.
@@ -106,6 +107,7 @@ func (r *rig) startTraffic(seed uint64) {
 	r.t.Cleanup(r.stop)
 	for _, p := range r.batons {
 		running.Go(func() { p.watch(ctx) })
+		r.sequence.start(ctx, r.t, &running, p)
 	}
 	for i, s := range styles() {
 		w := &writer{style: s, name: fmt.Sprint("w", i), proxy: r.proxies[i%len(r.proxies)], random: rand.New(rand.NewPCG(seed, uint64(i)))}
@@ -139,11 +141,11 @@ func (r *rig) play(f fault) round {
 
 	// Writes go on during the audit. Those that end after this are the next round's.
 	taken := time.Now()
-	seen := r.take()
+	seen, sightings := r.take(), r.sequence.take()
 	e := r.gather(began)
 	r.leftOver = e.since(taken)
 	result := newRound(f, seen, e, r.ledger.audit(seen.writes, e), old.AnnouncedAddr())
-	result.complaints = r.complaints
+	result.complaints, result.sightings = r.complaints, sightings
 	for i, now := range r.stalls() {
 		result.stalls += max(0, now-stalls[i])
 	}
