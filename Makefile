@@ -7,10 +7,11 @@ PACKAGES ?= ./...
 # Lint runs go vet. -count=1, because Go's test cache knows nothing of the programs that tests run.
 RACE_TEST = CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS)
 
-TEST_TOOLS = redis haproxy chromium redis7 redis8 valkey9 prometheus redis-py ioredis
+CLIENT_TOOLS = python-clients node-clients go-clients
+TEST_TOOLS = redis haproxy chromium redis7 redis8 valkey9 prometheus $(CLIENT_TOOLS)
 DEPLOY_TOOLS = kustomize helm systemd-analyze
 
-.PHONY: build tools test test-short test-deploy pod-deletion handover lint demo bench soak chaos sim dist image test-image clean
+.PHONY: build tools test test-short test-deploy pod-deletion handover libraries lint demo bench soak chaos sim dist image test-image clean
 
 # The tag leaves out HTTP/2, half a megabyte that plain-text ports never use.
 build:
@@ -43,10 +44,16 @@ handover:
 	@scripts/install-tool redis7 redis8 valkey9
 	FAILOVERS=20 go test -count=1 -timeout 2h -v -run 'PlannedFailoverLosesNothing|HearsLate|GivenOne|ReplicasThatAreBehind' ./test
 
+# Real client libraries through five planned failovers, in place of one.
+libraries:
+	@scripts/install-tool redis valkey9 $(CLIENT_TOOLS)
+	FAILOVERS=5 go test -count=1 -timeout 20m -v -run ClientLibraries ./test
+
 lint:
 	@scripts/install-tool golangci-lint
 	.tools/golangci-lint/bin/golangci-lint run ./...
 	cd test/deploy/render && ../../../.tools/golangci-lint/bin/golangci-lint run ./...
+	cd test/testdata/clients/go && ../../../../.tools/golangci-lint/bin/golangci-lint run ./...
 
 # Built and then run, because go run would not pass SIGTERM on.
 demo: build

@@ -1,129 +1,146 @@
 package test
 
 import (
-	"fmt"
-	"strconv"
+	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/baton/baton/test/testbed"
 )
 
-// library is a client that appends 1, 2, 3 and so on to the list of its name,
-// and listens on the channel of its name.
-type library struct {
-	name  string
-	heard func(message string) bool
-	// stop returns how many writes were acknowledged, and fails the test if the client saw an error.
-	stop func() int
+// Like those of planned_test.go, the tests here of a planned failover do not run beside others.
+
+func cachedReader() library {
+	return library{"rueidis-cache", "go-clients", "clients", "", []string{"reads"}}
 }
 
-// startGoRedis sets what Argo CD sets. The rest, RESP3 and the pool too, is go-redis's default.
-func startGoRedis(t *testing.T, b *testbed.Baton) library {
-	const name = "go-redis"
-	var (
-		client     = redis.NewClient(&redis.Options{Addr: b.Addr, Password: password, MaxRetries: 3})
-		subscriber = client.Subscribe(t.Context(), name)
-		running    sync.WaitGroup
-		stopping   atomic.Bool
-		latest     atomic.Value
-		written    int
-	)
-	running.Go(func() {
-		for message := range subscriber.Channel() {
-			latest.Store(message.Payload)
-		}
-	})
-	running.Go(func() {
-		for ; !stopping.Load(); written++ {
-			if err := client.RPush(t.Context(), name, written+1).Err(); err != nil {
-				t.Errorf("go-redis: %v", err)
-				return
-			}
-			time.Sleep(10 * time.Millisecond)
-		}
-	})
-	stop := sync.OnceValue(func() int {
-		stopping.Store(true)
-		_ = subscriber.Close()
-		running.Wait()
-		_ = client.Close()
-		return written
-	})
-	t.Cleanup(func() { stop() })
-	return library{name, func(message string) bool { return latest.Load() == message }, stop}
+func celery(name string, ledgers ...string) library {
+	return library{name, "python-clients", "python3", "celery_app.py", ledgers}
 }
 
-// startClientScript runs a script of testdata/clients with the tool of that name.
-func startClientScript(t *testing.T, b *testbed.Baton, name, interpreter, script string) library {
-	p := testbed.Start(t, testbed.Command{
-		Name: name, Path: testbed.InstalledProgram(t, name, interpreter),
-		Args: []string{absolute(t, "testdata/clients/"+script), name, portOf(b.Addr), password},
+func everyLibrary() []library {
+	return []library{
+		celery("celery-worker", "jobs"),
+		celery("celery-caller", "results"),
+		cachedReader(),
+		{"rueidis", "go-clients", "clients", "", []string{"writes", "messages"}},
+		{"go-redis", "go-clients", "clients", "", []string{"writes", "messages"}},
+		{"redis-py", "python-clients", "python3", "redis_py.py", []string{"writes", "messages"}},
+		{"socket.io", "node-clients", "node", "socketio.js", []string{"messages"}},
+		{"bullmq", "node-clients", "node", "bullmq.js", []string{"jobs", "events"}},
+		{"ioredis", "node-clients", "node", "ioredis.js", []string{"writes", "scripts", "messages"}},
+	}
+}
+
+// endedConnections counts those that baton accepted and no longer has, whoever closed them.
+func endedConnections(t *testing.T, b *testbed.Baton) (ended float64) {
+	until(t, "no client connects between two scrapes", func() bool {
+		accepted := b.Metric("baton_connections_accepted_total")
+		ended = accepted - b.Metric("baton_connections")
+		return accepted == b.Metric("baton_connections_accepted_total")
 	})
-	heard := func(message string) bool { return strings.Contains(p.Log(), "heard "+message) }
-	return library{name, heard, func() int {
-		if code := p.Stop(); code != 0 || strings.Contains(strings.ToLower(p.Log()), "error") {
-			t.Fatalf("%s exited with %d, and said:\n%s", name, code, p.Log())
-		}
-		_, count, _ := strings.Cut(p.Log(), "wrote ")
-		written, err := strconv.Atoi(strings.TrimSpace(count))
-		check(t, err)
-		return written
-	}}
+	return ended
 }
 
-// waitWorking waits until the library has written to master, and has heard a message published there.
-func (l library) waitWorking(t *testing.T, master *testbed.Server, message string) {
-	t.Helper()
-	c := master.Dial()
-	before := c.Must("LLEN", l.name).Text
-	until(t, l.name+" writes", func() bool { return c.Must("LLEN", l.name).Text != before })
-	until(t, l.name+" subscribes", func() bool { return c.Must("PUBLISH", l.name, message).Text == "1" })
-	until(t, l.name+" hears "+message, func() bool { return l.heard(message) })
+// handOverFully makes a planned failover, and waits until the old master's clients are killed.
+// A connection that baton had left there would work until then.
+func handOverFully(t *testing.T, cluster *testbed.Cluster, b *testbed.Baton, mode ...string) (master *testbed.Server) {
+	cluster.WaitSettled()
+	old := cluster.Master()
+	bystander := old.Dial()
+	cluster.StartFailover(mode...)
+	master = cluster.WaitNewMaster(old)
+	waitMaster(t, b, master)
+	expectClosed(t, bystander, "a client of the old master")
+	return master
 }
 
-// Like the tests of planned_test.go, this one does not run beside others.
-func TestClientLibrariesComeThroughAPlannedFailover(t *testing.T) {
-	options := argoCD("")
-	// A replication PING just after the promotion forces a full resync, which outlasts go-redis's timeout.
-	options.RedisConfig = []string{"repl-ping-replica-period 3600"}
-	cluster := testbed.StartCluster(t, options)
+func logMoves(t *testing.T, b *testbed.Baton) {
+	_, page := b.Get("/metrics")
+	t.Logf("baton moved %v connections, and closed %v %s", b.Metric("baton_connections_moved_total"),
+		b.Metric("baton_connections_dropped_total"), matches(`(?m)^baton_connections_dropped_by_reason_total(.* [1-9].*)$`, page))
+	for _, failover := range status(t, b).Failovers {
+		t.Logf("%+v", failover)
+	}
+}
+
+func TestClientLibrariesNoticeNothingOfAPlannedFailover(t *testing.T) {
+	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
 	b := plainBaton(t, cluster)
-	libraries := []library{
-		startGoRedis(t, b),
-		startClientScript(t, b, "ioredis", "node", "ioredis.js"),
-		startClientScript(t, b, "redis-py", "python3", "redis_py.py"),
+	running := startLibraries(t, b, everyLibrary()...)
+	defer logMoves(t, b)
+	before := endedConnections(t, b)
+	for range failovers(t) {
+		handOverFully(t, cluster, b)
+		waitWorking(t, running)
 	}
-	for _, l := range libraries {
-		l.waitWorking(t, cluster.Master(), "before")
+	// Most libraries would hide a close, by connecting again.
+	if ended := endedConnections(t, b) - before; ended > 0 {
+		t.Errorf("%v connections ended", ended)
 	}
-	master := cluster.Failover()
-	for _, l := range libraries {
-		l.waitWorking(t, master, "after")
+	expectNone(t, b, "baton_connections_dropped_total")
+	expectUndisturbed(t, running)
+}
+
+func TestClientLibrariesGetTheirNextJobAfterACoordinatedFailover(t *testing.T) {
+	cluster := testbed.StartCluster(t, withoutPings(argoCD(testbed.Valkey9)))
+	b := plainBaton(t, cluster)
+	running := startLibraries(t, b, celery("celery-lone-worker", "jobs"), celery("celery-sender"))
+	worker, sender := running[0], running[1]
+	defer logMoves(t, b)
+	for range failovers(t) {
+		// The failover finds the worker in BRPOP, with no job coming.
+		sender.Freeze()
+		old := cluster.Master()
+		admin := old.Dial()
+		until(t, "every job is done", func() bool { return admin.Must("EXISTS", "celery", "unacked").Text == "0" })
+		waitBlocked(t, old, 1)
+		admin = handOverFully(t, cluster, b, "COORDINATED").Dial()
+		until(t, "the worker has subscribed, or exited", func() bool { return !worker.Running() || admin.Must("PUBSUB", "NUMPAT").Text != "0" })
+		sender.Thaw()
+		waitWorking(t, running)
+	}
+	worker.expectWholeLedgers(t)
+	expectUndisturbed(t, []runningLibrary{sender})
+	if log := worker.Log(); strings.Contains(log, "ResponseError") || strings.Contains(log, "ReadOnlyError") {
+		t.Errorf("the worker got an error reply:\n%s", log)
+	}
+	// Sentinel kills the subscribers of both nodes at once, so nothing can show that they missed no message.
+	// The worker has some. It logs their loss, and connects again.
+	subscribers, _ := b.LookupMetric("baton_connections_dropped_by_reason_total", "reason", "subscriber")
+	if closed := b.Metric("baton_connections_dropped_total"); closed != subscribers {
+		t.Errorf("%v connections were closed, of which only %v were subscribers", closed, subscribers)
+	}
+}
+
+func TestClientLibrariesReadNothingStaleAfterACrash(t *testing.T) {
+	options := argoCD("")
+	options.DownAfter = 2 * time.Second
+	t.Parallel()
+	cluster := testbed.StartCluster(t, withoutPings(options))
+	b := plainBaton(t, cluster)
+	running := startLibraries(t, b, cachedReader())
+	for range failovers(t) {
+		cluster.WaitSettled()
+		old := cluster.Master()
+		// The crash finds the reader at rest. Otherwise it would be closed, and begin with an empty cache.
+		running[0].Freeze()
+		client(t, b, "AUTH "+password, "PING").Close()
+		old.Kill()
+		waitMaster(t, b, cluster.WaitNewMaster(old))
+		running[0].Thaw()
+		waitWorking(t, running)
+		old.Restart()
 	}
 
-	// Two of the libraries would hide a closed writer, by connecting again.
-	waitMetric(t, b, 1, "baton_failovers_total")
-	failover := status(t, b).Failovers[0]
-	t.Logf("%+v", failover)
-	if failover.Closed != uint64(len(libraries)) {
-		t.Errorf("%d connections were closed; want only the %d subscribers", failover.Closed, len(libraries))
+	expectNone(t, b, "baton_connections_dropped_total")
+	// The reader reports a write that the crash undid, and may time out while frozen. Neither is a stale read.
+	running[0].expectWholeLedgers(t)
+	_, complaints := running[0].read()
+	if i := slices.IndexFunc(complaints, func(line string) bool { return !strings.HasPrefix(line, "error: ") }); i >= 0 {
+		t.Error(complaints[i])
 	}
-	for _, l := range libraries {
-		written := l.stop()
-		list := master.Dial().Must("LRANGE", l.name, "0", "-1").Elems
-		if len(list) != written {
-			t.Errorf("%s wrote %d values, and the master has %d", l.name, written, len(list))
-		}
-		for i, value := range list {
-			if value.Text != fmt.Sprint(i+1) {
-				t.Fatalf("%s: value %d is %s", l.name, i+1, value)
-			}
-		}
-	}
+	t.Logf("errors: %q", complaints)
+	logMoves(t, b)
 }

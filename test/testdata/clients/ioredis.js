@@ -1,32 +1,24 @@
-// Appends 1, 2, 3 and so on to a list, and listens on a channel, until SIGTERM.
-// Every option but the address and the password is ioredis's default.
-const { setTimeout: sleep } = require("node:timers/promises");
-const Redis = require("ioredis");
-
-const [name, port, password] = process.argv.slice(2);
-
-function connect() {
-  return new Redis({ host: "127.0.0.1", port: Number(port), password })
-    .on("error", (error) => console.log("error", error));
-}
+// Subscribes, publishes, and calls a script inside MULTI.
+const { connect, record, repeat } = require("./common");
 
 async function main() {
-  let stopping = false;
-  process.on("SIGTERM", () => (stopping = true));
-
   const subscriber = connect();
-  subscriber.on("message", (_, message) => console.log("heard", message));
-  await subscriber.subscribe(name);
+  subscriber.on("message", (_, message) => record("messages", message));
+  await subscriber.subscribe("ioredis");
 
-  const writer = connect();
-  let written = 0;
-  while (!stopping) {
-    await writer.rpush(name, ++written);
-    await sleep(10);
-  }
-  console.log("wrote", written);
-  writer.disconnect();
-  subscriber.disconnect();
+  const client = connect();
+  repeat((n) => client.publish("ioredis", n));
+
+  // ioredis sends the body once on each socket, and from then on only its hash.
+  client.defineCommand("count", { numberOfKeys: 1, lua: "return redis.call('INCR', KEYS[1])" });
+  repeat(async () => {
+    const results = await client.multi().incr("ioredis:writes").count("ioredis:scripts").exec();
+    for (const [i, ledger] of ["writes", "scripts"].entries()) {
+      const [error, count] = results[i];
+      if (error) throw error;
+      record(ledger, count);
+    }
+  });
 }
 
 main();
