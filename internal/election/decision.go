@@ -187,6 +187,9 @@ func (v *View) unready() string {
 	if (isNew || v.gaveWay != "") && !node.Writable && (waited < readsAfter || node.Syncing && waited < SyncWait) {
 		return fmt.Sprintf("master %s has too few replicas to take writes", v.Master.Address)
 	}
+	if rival := v.rival(); rival != nil {
+		return fmt.Sprintf("no Sentinel names master %s, and its replica %s has been promoted", v.Master.Address, rival.Address)
+	}
 	lagging := v.Lagging()
 	// The word of such a Sentinel is from before a stall, and it may have died since.
 	doubtful := slices.ContainsFunc(v.Sentinels, func(s *Sentinel) bool { return s.owesAnswer() && v.Agrees(s) })

@@ -83,6 +83,21 @@ func (v *View) vouchedFor() bool {
 	return agreeing*2 >= len(voters)
 }
 
+// rival returns a node that was promoted from a master which no Sentinel names. Sentinel
+// no longer lists it as promotable, and may be about to name it.
+func (v *View) rival() *Node {
+	if slices.ContainsFunc(v.Sentinels, v.Agrees) {
+		return nil
+	}
+	history := v.Node(v.Master.Address).Position.History
+	for _, n := range v.Nodes {
+		if n.claimsMaster(v.Now) && history != "" && n.Inherited.History == history {
+			return n
+		}
+	}
+	return nil
+}
+
 // whyNotInStep names a node that a lagging Sentinel might make the master, and that would lack the present one's writes.
 func (v *View) whyNotInStep() string {
 	master := v.Node(v.Master.Address)

@@ -41,7 +41,7 @@ func chooseLeader(s *sentinel.Snapshot) (sentinel.Sentinel, error) {
 		switch {
 		case !n.Promotable || n.RunID == s.Master.RunID:
 		case !n.Linked:
-			return none, fmt.Errorf("Sentinel might promote %s, which is not in step with the master; wait for it, or set its replica-priority to 0", n.Name)
+			return none, fmt.Errorf("replica %s is not in step with the master, and Sentinel might promote it; wait for it, or set its replica-priority to 0", n.Name)
 		default:
 			candidates++
 		}

@@ -30,7 +30,7 @@ const (
 )
 
 // Fault is why a query failed, in words that hold no secret and do not vary between attempts.
-type Fault struct {
+type Fault struct { //nolint:errname // fault is the project's word, and it is kept as a value more than returned.
 	Kind Kind
 	Text string
 }
