@@ -6,6 +6,8 @@ PACKAGES ?= ./...
 
 # Lint runs go vet. -count=1, because Go's test cache knows nothing of the programs that tests run.
 RACE_TEST = CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS)
+# These step a core that has no goroutines, and the race detector makes them ten times slower.
+UNRACED = ^Test(Scenarios|ElectionKeepsItsPromisesWhateverIsObserved|PromisesHold|TheLedgerReportsABrokenBaton)$$
 
 CLIENT_TOOLS = python-clients node-clients go-clients
 TEST_TOOLS = redis haproxy chromium redis7 redis8 valkey9 prometheus $(CLIENT_TOOLS)
@@ -26,7 +28,8 @@ tools:
 test:
 	@scripts/install-tool $(TEST_TOOLS)
 	@CGO_ENABLED=1 go list -race -export -test $(PACKAGES) >/dev/null
-	$(RACE_TEST) -p 1 $(PACKAGES)
+	CGO_ENABLED=0 go test -vet=off -count=1 -run '$(UNRACED)' $(TESTFLAGS) ./internal/election ./test/sim
+	$(RACE_TEST) -skip '$(UNRACED)' -p 1 $(PACKAGES)
 	$(if $(filter ./...,$(PACKAGES)),$(MAKE) test-deploy)
 
 # It needs nothing but Go: a test that needs another program is left out.
