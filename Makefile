@@ -8,6 +8,7 @@ PACKAGES ?= ./...
 RACE_TEST = CGO_ENABLED=1 go test -race -vet=off -count=1 -parallel $(PARALLEL) -timeout 9m $(TESTFLAGS)
 # These step a core that has no goroutines, and the race detector makes them ten times slower.
 UNRACED = ^Test(Scenarios|ElectionKeepsItsPromisesWhateverIsObserved|PromisesHold|TheLedgerReportsABrokenBaton)$$
+CALM_TESTS = ^($(shell grep -hB1 '^.calm(t)' test/*_test.go | grep -o 'Test[A-Za-z]*' | paste -sd'|'))$$
 
 CLIENT_TOOLS = python-clients node-clients go-clients
 TEST_TOOLS = redis haproxy chromium redis7 redis8 valkey9 prometheus $(CLIENT_TOOLS)
@@ -23,14 +24,19 @@ build:
 tools:
 	@scripts/install-tool $(TEST_TOOLS) $(DEPLOY_TOOLS) golangci-lint qemu
 
-# -p 1, because the handover tests need a machine with CPU to spare. It would slow
-# the compiler too, so go list compiles everything first, on all cores.
+# The calm tests need a machine with CPU to spare, so they have a pass of their own. -p 1 keeps the
+# others from crowding it too. It would slow the compiler, so go list compiles everything first, on all cores.
 test:
 	@scripts/install-tool $(TEST_TOOLS)
 	@CGO_ENABLED=1 go list -race -export -test $(PACKAGES) >/dev/null
-	CGO_ENABLED=0 go test -vet=off -count=1 -run '$(UNRACED)' $(TESTFLAGS) ./internal/election ./test/sim
-	$(RACE_TEST) -skip '$(UNRACED)' -p 1 $(PACKAGES)
-	$(if $(filter ./...,$(PACKAGES)),$(MAKE) test-deploy)
+ifeq ($(PACKAGES)$(TESTFLAGS),./...)
+	CGO_ENABLED=0 go test -vet=off -count=1 -run '$(UNRACED)' ./internal/election ./test/sim
+	CALM=1 $(RACE_TEST) -parallel 4 -run '$(CALM_TESTS)' ./test
+	$(RACE_TEST) -skip '$(UNRACED)|$(CALM_TESTS)' -p 1 ./...
+	$(MAKE) test-deploy
+else
+	$(RACE_TEST) -p 1 $(PACKAGES)
+endif
 
 # It needs nothing but Go: a test that needs another program is left out.
 test-short:

@@ -9,8 +9,6 @@ import (
 	"github.com/baton/baton/test/testbed"
 )
 
-// Like those of planned_test.go, the tests here of a planned failover do not run beside others.
-
 func cachedReader() library {
 	return library{"rueidis-cache", "go-clients", "clients", "", []string{"reads"}}
 }
@@ -66,6 +64,7 @@ func logMoves(t *testing.T, b *testbed.Baton) {
 }
 
 func TestClientLibrariesNoticeNothingOfAPlannedFailover(t *testing.T) {
+	calm(t)
 	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
 	b := plainBaton(t, cluster)
 	running := startLibraries(t, b, everyLibrary()...)
@@ -84,6 +83,7 @@ func TestClientLibrariesNoticeNothingOfAPlannedFailover(t *testing.T) {
 }
 
 func TestClientLibrariesGetTheirNextJobAfterACoordinatedFailover(t *testing.T) {
+	calm(t)
 	cluster := testbed.StartCluster(t, withoutPings(argoCD(testbed.Valkey9)))
 	b := plainBaton(t, cluster)
 	running := startLibraries(t, b, celery("celery-lone-worker", "jobs"), celery("celery-sender"))

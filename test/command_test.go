@@ -48,6 +48,7 @@ func replicateThroughRelay(t *testing.T, cluster *testbed.Cluster) *testbed.Rela
 }
 
 func TestBatonFailoverLosesNothingToReplicasThatAreBehind(t *testing.T) {
+	calm(t)
 	for _, flavor := range []testbed.Flavor{testbed.Redis7, testbed.Redis8, testbed.Valkey9} {
 		t.Run(string(flavor), func(t *testing.T) {
 			cluster := patientCluster(t, flavor)
@@ -69,6 +70,7 @@ func TestBatonFailoverLosesNothingToReplicasThatAreBehind(t *testing.T) {
 }
 
 func TestBatonFailoverGivesUpOnAReplicaThatNeverCatchesUp(t *testing.T) {
+	calm(t)
 	cluster := patientCluster(t, "")
 	relay := replicateThroughRelay(t, cluster)
 	writers := testbed.StartWriters(t, mixedWriters(plainBatons(t, cluster, 3)...)...)
@@ -127,6 +129,7 @@ func TestBatonFailoverDoesNothingWhereItShouldNot(t *testing.T) {
 }
 
 func TestBatonFailoverKnowsTheMasterByAnyName(t *testing.T) {
+	calm(t)
 	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
 	code, output := testbed.RunBaton(t, failoverOptions(cluster, "--from", "localhost:"+portOf(cluster.Nodes[0].Addr)))
 	if contains(t, output, " s  catch-up ", cluster.Master().Addr+" is the master", "nothing was lost"); code != 0 || cluster.Master() == cluster.Nodes[0] {

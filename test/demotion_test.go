@@ -13,8 +13,6 @@ import (
 	"github.com/baton/baton/test/testbed"
 )
 
-// Like those of planned_test.go, the tests here that count losses do not run beside others.
-
 // withoutPings keeps a replication PING from falling between the promotion and the demotion, which forces a full resync.
 func withoutPings(options testbed.ClusterOptions) testbed.ClusterOptions {
 	options.RedisConfig = append(options.RedisConfig, "repl-ping-replica-period 3600")
@@ -22,6 +20,7 @@ func withoutPings(options testbed.ClusterOptions) testbed.ClusterOptions {
 }
 
 func TestTheOldMasterIsDemotedAsSentinelWouldHaveDoneIt(t *testing.T) {
+	calm(t)
 	options := withoutPings(argoCD(""))
 	options.ArgoCD = false // so that an old master would go on taking writes
 	cluster := testbed.StartCluster(t, options)
@@ -67,6 +66,7 @@ func TestTheOldMasterIsDemotedAsSentinelWouldHaveDoneIt(t *testing.T) {
 }
 
 func TestWithoutDemotionTheHandoverWaitsForSentinel(t *testing.T) {
+	calm(t)
 	for name, c := range map[string]struct {
 		config, args []string
 		said         string
@@ -96,6 +96,7 @@ func TestWithoutDemotionTheHandoverWaitsForSentinel(t *testing.T) {
 
 // The chart's preStop hook lets a deleted pod's Redis stop as soon as it says that it is a replica.
 func TestTheOldMasterMayStopRightAfterItsDemotion(t *testing.T) {
+	calm(t)
 	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
 	b, old := plainBaton(t, cluster), cluster.Nodes[0]
 	writers := testbed.StartWriters(t, mixedWriters(b)...)
@@ -111,6 +112,7 @@ func TestTheOldMasterMayStopRightAfterItsDemotion(t *testing.T) {
 }
 
 func TestADemotionIsUndoneIfTheCandidateDiesBeforeItIsNamed(t *testing.T) {
+	calm(t)
 	for _, nodes := range []int{2, 3} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			options := withoutPings(argoCD(""))
@@ -138,6 +140,7 @@ func TestADemotionIsUndoneIfTheCandidateDiesBeforeItIsNamed(t *testing.T) {
 }
 
 func TestRedisOwnFailoverIsFollowedAndSoIsSentinelsAnswerToIt(t *testing.T) {
+	calm(t)
 	// Sentinel then promotes the node in use, or the other replica.
 	for name, c := range map[string]struct {
 		othersPriority string

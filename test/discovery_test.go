@@ -16,9 +16,10 @@ func givenOnly(t *testing.T, address string, args ...string) *testbed.Baton {
 	return b
 }
 
-// Like those of planned_test.go, the tests with a failover do not run beside others. The first Sentinel leads.
+// The first Sentinel leads.
 
 func TestGivenOneSentinelAFailoverLedByAnotherLosesNothing(t *testing.T) {
+	calm(t)
 	withAndWithoutMinReplicas(t, func(t *testing.T, options testbed.ClusterOptions) {
 		options.SentinelPassword = password
 		cluster := testbed.StartCluster(t, options)
@@ -31,6 +32,7 @@ func TestGivenOneSentinelAFailoverLedByAnotherLosesNothing(t *testing.T) {
 }
 
 func TestGivenOneBalancedAddressAFailoverLosesNothing(t *testing.T) {
+	calm(t)
 	withAndWithoutMinReplicas(t, func(t *testing.T, options testbed.ClusterOptions) {
 		cluster := testbed.StartCluster(t, options)
 		service := testbed.StartRelayAt(t, testbed.FreeAddr(t), cluster.SentinelAddrs()...)

@@ -93,10 +93,16 @@ func expectFlawless(t *testing.T, seen testbed.Outcome) {
 	}
 }
 
-// The tests in this file do not run beside others: on a machine with no CPU to
-// spare, baton can hear of a failover too late to save it.
+// calm is the first line of a test that needs CPU to spare: without it, baton can stall in a failover, and
+// close clients. Such tests run alone, or with CALM set, beside one another. make test finds them by that line.
+func calm(t *testing.T) {
+	if os.Getenv("CALM") != "" {
+		t.Parallel()
+	}
+}
 
 func TestPlannedFailoverLosesNothing(t *testing.T) {
+	calm(t)
 	for _, c := range []struct {
 		flavor testbed.Flavor
 		mode   []string
@@ -111,6 +117,7 @@ func TestPlannedFailoverLosesNothing(t *testing.T) {
 }
 
 func TestPlannedFailoverLosesNothingWithOneReplicaAway(t *testing.T) {
+	calm(t)
 	for _, flavor := range []testbed.Flavor{testbed.Redis7, testbed.Redis8, testbed.Valkey9} {
 		for _, count := range []int{1, 3} {
 			t.Run(fmt.Sprint(flavor, " with ", count), func(t *testing.T) {
@@ -142,6 +149,7 @@ func startBehindRelays(t *testing.T, cluster *testbed.Cluster, args ...string) (
 }
 
 func TestAProxyThatHearsLateLosesNothing(t *testing.T) {
+	calm(t)
 	cluster := testbed.StartCluster(t, argoCD(testbed.Redis8))
 	late, relays := startBehindRelays(t, cluster)
 	for _, relay := range relays {
@@ -154,6 +162,7 @@ func TestAProxyThatHearsLateLosesNothing(t *testing.T) {
 }
 
 func TestACommandCaughtByAnotherBatonsDemotionIsSentAgain(t *testing.T) {
+	calm(t)
 	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
 	plainBaton(t, cluster)
 	unaware, relays := startBehindRelays(t, cluster, "--discover=false")
@@ -165,6 +174,7 @@ func TestACommandCaughtByAnotherBatonsDemotionIsSentAgain(t *testing.T) {
 }
 
 func TestACommandCaughtByAnotherFenceIsNeverAcknowledged(t *testing.T) {
+	calm(t)
 	options := argoCD("")
 	options.ArgoCD = false // so that the old master would take the write
 	cluster := testbed.StartCluster(t, options)
@@ -197,6 +207,7 @@ func waitAfterHandover(t *testing.T, args ...string) (c *testbed.Conn, lossless 
 }
 
 func TestWaitStillWorksAfterALosslessHandover(t *testing.T) {
+	calm(t)
 	c, lossless := waitAfterHandover(t)
 	if !lossless {
 		t.Fatal("the handover is not known to be lossless")

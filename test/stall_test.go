@@ -59,6 +59,7 @@ func TestABatonThatSleepsThroughAFailoverSendsNothingToTheOldMaster(t *testing.T
 }
 
 func TestAWriteThatRunsWhenAStalledBatonsFenceEndsIsNeverAcknowledged(t *testing.T) {
+	calm(t)
 	withAndWithoutMinReplicas(t, func(t *testing.T, options testbed.ClusterOptions) {
 		cluster := testbed.StartCluster(t, options)
 		// A demotion would end the fence before the stall began.

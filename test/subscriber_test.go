@@ -98,8 +98,8 @@ func (a *audience) waitHearing() (closed int) {
 	return closed
 }
 
-// Like those of planned_test.go, this test does not run beside others.
 func TestSubscribersGetEveryMessageOnceAndInOrder(t *testing.T) {
+	calm(t)
 	for _, flavor := range []testbed.Flavor{testbed.Redis7, testbed.Redis8, testbed.Valkey9} {
 		t.Run(string(flavor), func(t *testing.T) {
 			cluster := testbed.StartCluster(t, withoutPings(argoCD(flavor)))
@@ -163,6 +163,7 @@ func TestASubscriberThatMayHaveMissedAMessageIsClosed(t *testing.T) {
 }
 
 func TestWhichSubscribersMoveAndWhatTheySee(t *testing.T) {
+	calm(t)
 	for _, events := range []string{`""`, "KEA"} {
 		t.Run("keyspace events "+events, func(t *testing.T) {
 			options := withoutPings(argoCD(""))
@@ -195,6 +196,7 @@ func TestWhichSubscribersMoveAndWhatTheySee(t *testing.T) {
 
 // Celery subscribes to a task's result, and sends the task without waiting for the confirmation.
 func TestAHeldSubscribeIsNotLeftBehindByOtherClients(t *testing.T) {
+	calm(t)
 	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
 	b, auth := plainBaton(t, cluster), "AUTH "+password
 	subscriber, publisher := client(t, b, auth, "SUBSCRIBE old"), client(t, b, auth)

@@ -10,9 +10,8 @@ import (
 	"github.com/baton/baton/test/testbed"
 )
 
-// Like those of planned_test.go, the tests here with a planned failover do not run beside others.
-
 func TestACacheIsToldToDropEverythingAndIsTrackedAgain(t *testing.T) {
+	t.Parallel()
 	for name, fail := range map[string]func(*testbed.Cluster){
 		"handover": func(c *testbed.Cluster) { c.StartFailover() },
 		"crash":    func(c *testbed.Cluster) { c.Nodes[0].Kill() },
@@ -56,6 +55,7 @@ func TestACacheIsToldToDropEverythingAndIsTrackedAgain(t *testing.T) {
 }
 
 func TestBlockedCommandsGoOnWaitingOnTheNewMaster(t *testing.T) {
+	calm(t)
 	for name, c := range map[string]struct {
 		flavor     testbed.Flavor
 		args, mode []string
@@ -183,6 +183,7 @@ func TestAnOldCursorIsNeverUsedOnTheNewMaster(t *testing.T) {
 }
 
 func TestWhatIsUnderWayFinishesAndDelaysNobody(t *testing.T) {
+	calm(t)
 	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
 	b, auth, value := plainBaton(t, cluster), "AUTH "+password, pattern(30<<20)
 	slow, committing, other := client(t, b, auth), client(t, b, auth, "MULTI"), client(t, b, auth)
@@ -223,6 +224,7 @@ func TestWhatIsUnderWayFinishesAndDelaysNobody(t *testing.T) {
 }
 
 func TestReadersBehindALongScriptAreAnsweredAndMoved(t *testing.T) {
+	calm(t)
 	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
 	b, auth := plainBaton(t, cluster), "AUTH "+password
 	reader, scripting := client(t, b, auth, "SET k v"), client(t, b, auth)

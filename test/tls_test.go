@@ -23,6 +23,7 @@ func trust(authority, own *testbed.Certificate, serverName string) []string {
 }
 
 func TestPlannedFailoverWithTLSOnBothLegsLosesNothing(t *testing.T) {
+	calm(t)
 	options := argoCD("")
 	options.Authority = testbed.NewAuthority(t)
 	own := options.Authority.Issue(t, time.Hour, serviceName)

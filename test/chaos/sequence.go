@@ -117,13 +117,15 @@ func (s *sequence) readThroughCache(conn *testbed.Conn, p *proxy) {
 	open := ok(conn.Do("HELLO", "3")) && ok(conn.Do("CLIENT", "TRACKING", "on"))
 	for cached := ""; open; {
 		if !valid {
-			if cached, valid = get("count"); !valid {
-				return
-			}
+			cached, valid = get("count")
+		}
+		if !valid {
+			return
 		}
 		time.Sleep(countPause / 2)
-		var mirror string
-		if mirror, open = get("mirror"); open && valid {
+		mirror, answered := get("mirror")
+		open = answered
+		if open && valid {
 			s.note(cacher, cached == mirror, "through proxy %d, the cache had %s and the master %s", p.number, cached, mirror)
 			valid = cached == mirror
 		}
