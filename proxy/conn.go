@@ -47,6 +47,8 @@ type conn struct {
 	bulky [2]bool
 	// inUrgent and inIdle say which of the linker's queues it is in.
 	inUrgent, inIdle bool
+	// leading says that it is counted in the proxy's.
+	leading bool
 }
 
 func (c *conn) source(d session.Direction) int {
@@ -83,6 +85,7 @@ func (l *loop) settle(c *conn) {
 			break
 		}
 	}
+	l.countLeading(c)
 	if c.Phase() == session.Closed {
 		return
 	}
@@ -92,6 +95,18 @@ func (l *loop) settle(c *conn) {
 		l.proxy.complain("a client was closed", "the kernel is out of memory or of epoll watches", "raise fs.epoll.max_user_watches, or the memory limit")
 		l.close(c, session.CloseGone)
 	}
+}
+
+func (l *loop) countLeading(c *conn) {
+	switch leads := c.Leads(); {
+	case leads && !c.leading:
+		l.proxy.leading.Add(1)
+	case !leads && c.leading:
+		l.proxy.leading.Add(-1)
+	default:
+		return
+	}
+	c.leading = !c.leading
 }
 
 // carryOut does what the session has decided.
@@ -190,6 +205,7 @@ func (l *loop) close(c *conn, why session.Action) {
 	}
 	l.pool.Release(&c.parked[session.ToClient])
 	c.Closed()
+	l.countLeading(c)
 
 	last := len(l.conns) - 1
 	l.conns[c.index] = l.conns[last]

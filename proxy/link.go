@@ -21,6 +21,8 @@ const (
 	// of 511 then has room for four proxies.
 	dialBurst    = 120
 	dialInterval = 10 * time.Millisecond
+	// headStart bounds, in any second, the wait of other connections for those that lead: a few round trips, on a busy machine.
+	headStart = 50 * time.Millisecond
 	// dialBackoff paces the queue after a failure.
 	dialBackoff = 100 * time.Millisecond
 	// A server that has just died refuses links until the route says so. Only
@@ -36,6 +38,7 @@ type linker struct {
 	underWay     int
 	burst        int
 	notBefore    time.Time
+	gaveWayAt    time.Time
 	turn         uint64
 
 	lastFailure  error
@@ -47,8 +50,7 @@ func (q *linker) queued() bool { return len(q.urgent)+len(q.idle) > 0 }
 
 func (q *linker) add(c *conn) {
 	switch {
-	case c.Crossing() && c.RequestHeld() && !c.inUrgent:
-		// Its SUBSCRIBE may have been sent before the others' requests.
+	case c.Leads() && !c.inUrgent:
 		q.urgent, c.inUrgent = slices.Insert(q.urgent, 0, c), true
 	case c.Urgent() && !c.inUrgent:
 		q.urgent, c.inUrgent = append(q.urgent, c), true
@@ -80,12 +82,27 @@ func (l *loop) dialQueued() {
 	}
 	q.notBefore = l.given.Now.Add(dialInterval)
 	for room := q.burst - q.underWay; room > 0 && q.queued(); {
+		if l.givesWay() {
+			return
+		}
 		if c := q.take(); c.Next(&l.given) == session.Queue {
 			l.dial(c)
 			l.settle(c)
 			room--
 		}
 	}
+}
+
+// givesWay reports whether the next in the queue must wait for a leading connection, of any loop.
+func (l *loop) givesWay() bool {
+	q := &l.linker
+	if l.proxy.leading.Load() == 0 || len(q.urgent) > 0 && q.urgent[0].Leads() {
+		return false
+	}
+	if l.given.Now.Sub(q.gaveWayAt) > time.Second {
+		q.gaveWayAt = l.given.Now
+	}
+	return l.given.Now.Sub(q.gaveWayAt) < headStart
 }
 
 func (l *loop) dial(c *conn) {

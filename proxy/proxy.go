@@ -99,6 +99,8 @@ type Proxy struct {
 	handshakeFailures atomic.Uint64
 	stage             atomic.Int32
 	ticks             atomic.Uint64
+	// leading counts the connections that others give way to, in all loops.
+	leading atomic.Int64
 }
 
 // New binds the port. Clients wait until Run is called and a route is set.

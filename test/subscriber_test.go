@@ -199,14 +199,24 @@ func TestAHeldSubscribeIsNotLeftBehindByOtherClients(t *testing.T) {
 	calm(t)
 	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
 	b, auth := plainBaton(t, cluster), "AUTH "+password
-	subscriber, publisher := client(t, b, auth, "SUBSCRIBE old"), client(t, b, auth)
+	var subscribers, publishers []*testbed.Conn
+	for range 10 {
+		subscribers, publishers = append(subscribers, client(t, b, auth, "SUBSCRIBE old")), append(publishers, client(t, b, auth))
+	}
+	// As a Celery caller is between two tasks.
+	subscribers[0].Must("UNSUBSCRIBE")
 	events := cluster.WatchEvents()
 	cluster.StartFailover()
 	events.Wait("+selected-slave")
-	send(t, subscriber, "SUBSCRIBE result")
-	// The task takes its time.
-	expect(t, publisher, "BLPOP none 0.02", "(nil)")
-	expect(t, publisher, "PUBLISH result done", "1")
-	expectReply(t, subscriber, "[subscribe result 2]")
-	expectReply(t, subscriber, "[message result done]")
+	for i, subscriber := range subscribers {
+		send(t, subscriber, fmt.Sprint("SUBSCRIBE result", i))
+	}
+	for i, publisher := range publishers {
+		send(t, publisher, fmt.Sprint("PUBLISH result", i, " done"))
+	}
+	for i, subscriber := range subscribers {
+		expectReply(t, publishers[i], "1")
+		expectReply(t, subscriber, fmt.Sprintf("[subscribe result%d %d]", i, min(i+1, 2)))
+		expectReply(t, subscriber, fmt.Sprintf("[message result%d done]", i))
+	}
 }

@@ -103,6 +103,12 @@ func (s *Session) Moving(c *Conditions) bool {
 	return s.crossing != nil || (s.phase == Linked || s.phase == Recalling) && s.leaving(c)
 }
 
+// Leads reports whether its held request may be a SUBSCRIBE. Celery, for one, does not wait for the
+// confirmation before it has something published, so that must not be overtaken.
+func (s *Session) Leads() bool {
+	return s.RequestHeld() && s.phase != Closed && s.memory != nil && s.memory.frame != nil
+}
+
 // Crossing reports whether it is a subscriber that is being moved.
 func (s *Session) Crossing() bool { return s.crossing != nil }
 
