@@ -212,7 +212,11 @@ func TestWaitStillWorksAfterALosslessHandover(t *testing.T) {
 	if !lossless {
 		t.Fatal("the handover is not known to be lossless")
 	}
-	expectReply(t, c, "1")
+	// The demoted master and the other replica come at almost the same time.
+	reply, err := c.Receive()
+	if err != nil || reply.Text != "1" && reply.Text != "2" {
+		t.Errorf("WAIT gave %v, %v; want one replica or both", reply, err)
+	}
 }
 
 func TestWaitIsClosedAfterAHandoverNotKnownToBeLossless(t *testing.T) {

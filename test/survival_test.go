@@ -236,7 +236,15 @@ func TestReadersBehindALongScriptAreAnsweredAndMoved(t *testing.T) {
 	waitLasting(t, time.Now(), 10*time.Millisecond)
 	master := cluster.Failover()
 	expectReply(t, reader, "v")
-	expectReply(t, scripting, "1")
 	expectOn(t, reader, master)
+	// The script may have published. If a Sentinel's hello waited behind it, the old master is ahead, and nothing shows that it did not.
+	reply, err := scripting.Receive()
+	if err != nil {
+		waitMetric(t, b, 1, "baton_connections_dropped_by_reason_total", "reason", "unanswered")
+		return
+	}
+	if reply.Text != "1" {
+		t.Errorf("the script's reply is %v", reply)
+	}
 	expectOn(t, scripting, master)
 }
