@@ -24,15 +24,16 @@ build:
 tools:
 	@scripts/install-tool $(TEST_TOOLS) $(DEPLOY_TOOLS) golangci-lint qemu
 
-# The calm tests need a machine with CPU to spare, so they have a pass of their own. -p 1 keeps the
-# others from crowding it too. It would slow the compiler, so go list compiles everything first, on all cores.
+# The calm tests need a machine with CPU to spare, so they have a pass of their own.
+# go list compiles everything first, so that no pass shares the machine with the compiler.
 test:
 	@scripts/install-tool $(TEST_TOOLS)
 	@CGO_ENABLED=1 go list -race -export -test $(PACKAGES) >/dev/null
 ifeq ($(PACKAGES)$(TESTFLAGS),./...)
 	CGO_ENABLED=0 go test -vet=off -count=1 -run '$(UNRACED)' ./internal/election ./test/sim
 	CALM=1 $(RACE_TEST) -parallel 4 -run '$(CALM_TESTS)' ./test
-	$(RACE_TEST) -skip '$(UNRACED)|$(CALM_TESTS)' -p 1 ./...
+	$(RACE_TEST) -skip '$(CALM_TESTS)' ./test
+	$(RACE_TEST) -skip '$(UNRACED)' -p 3 $$(go list ./... | grep -v '/test$$')
 	$(MAKE) test-deploy
 else
 	$(RACE_TEST) -p 1 $(PACKAGES)
