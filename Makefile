@@ -59,6 +59,8 @@ libraries:
 	@scripts/install-tool redis valkey9 $(CLIENT_TOOLS)
 	FAILOVERS=5 go test -count=1 -timeout 20m -v -run ClientLibraries ./test
 
+# The cache is this clone's own: its entries name files by their full path, and another clone's would be misread.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint:
 	@scripts/install-tool golangci-lint
 	.tools/golangci-lint/bin/golangci-lint run ./...
