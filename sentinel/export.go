@@ -5,11 +5,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/baton/baton/internal/address"
 	"github.com/baton/baton/internal/diagnose"
 	"github.com/baton/baton/internal/election"
 )
 
-func export(v *election.View, group string, problems []diagnose.Problem) *Snapshot {
+// entry is one of Config.Nodes.
+type entry struct {
+	text    string
+	address address.Address
+}
+
+func export(v *election.View, group string, listed []entry, problems []diagnose.Problem) *Snapshot {
 	s := &Snapshot{
 		State: State(v.State), Gate: Gate(v.Gate), Reason: v.Reason, Since: v.Since, Group: group,
 		Epoch: v.Master.Epoch, Inherits: v.Inherits, Former: Former(v.Former()), Degraded: v.Degraded(), AllTried: v.AllTried(), Stalls: v.Lease.Stalls,
@@ -22,6 +29,11 @@ func export(v *election.View, group string, problems []diagnose.Problem) *Snapsh
 	s.Nodes = make([]Node, len(processes))
 	for i, names := range processes {
 		s.Nodes[i] = exportNode(v, names)
+		for _, e := range listed {
+			if slices.ContainsFunc(names, func(n *election.Node) bool { return n.Address == e.address }) {
+				s.Nodes[i].Listed = append(s.Nodes[i].Listed, e.text)
+			}
+		}
 		if names[0].Address == v.Master.Address {
 			s.Master = &s.Nodes[i]
 		}

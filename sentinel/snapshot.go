@@ -139,6 +139,8 @@ type Node struct {
 	Addr netip.AddrPort
 	// Aliases are the other host:port that lead to the same process.
 	Aliases []string
+	// Listed are the entries of Config.Nodes, as given, that lead to it.
+	Listed []string
 	// ID changes when a connection to the node no longer means what it did.
 	ID             string
 	RunID, Version string

@@ -30,13 +30,15 @@ import (
 // publishInterval is fine enough for the hold timeout, and for the grace of a problem.
 const publishInterval = 225 * time.Millisecond
 
-// Config says what to watch. Only Sentinels is required.
+// Config says what to watch. It needs Sentinels, or Nodes, or both.
 type Config struct {
 	// Sentinels are host[:26379]. A name with many addresses is many Sentinels.
 	Sentinels []string
 	// Nodes are host[:6379] to watch besides those that the Sentinels name. They
 	// let a master be found when no Sentinel answers.
 	Nodes []string
+	// AddressMap leads from an address that Sentinel announces to one that can be dialled. Each is a host or host:port.
+	AddressMap map[string]string
 	// Group is the name in the Sentinels' monitor line. Empty means the only one there is.
 	Group                      string
 	SentinelAccess, NodeAccess Access
@@ -76,6 +78,7 @@ func (a Access) withTimeout() redisconn.Access {
 // Watcher follows one group.
 type Watcher struct {
 	config   Config
+	listed   []entry
 	recheck  probe.Cue
 	snapshot atomic.Pointer[Snapshot]
 
@@ -94,12 +97,16 @@ func New(config Config) (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sentinels: %w", err)
 	}
-	if len(sentinels) == 0 {
-		return nil, errors.New("no Sentinel is given")
-	}
 	nodes, err := parseAll(config.Nodes, 6379, election.MaxNodes)
 	if err != nil {
 		return nil, fmt.Errorf("nodes: %w", err)
+	}
+	if len(sentinels)+len(nodes) == 0 {
+		return nil, errors.New("no Sentinel is given, and no node")
+	}
+	mapped, err := address.ParseMap(config.AddressMap)
+	if err != nil {
+		return nil, fmt.Errorf("address map: %w", err)
 	}
 	for _, server := range config.DNSServers {
 		if _, err := netip.ParseAddrPort(server); err != nil {
@@ -110,11 +117,15 @@ func New(config Config) (*Watcher, error) {
 	dns.Log = config.Log
 	w := &Watcher{
 		config: config, lease: &lease{began: time.Now()}, recheck: probe.NewCue(), reporter: diagnose.NewReporter(config.Log),
-		rules: election.Config{Sentinels: sentinels, Nodes: nodes, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second), Fence: config.Fence, Demote: config.Demote},
+		rules: election.Config{Sentinels: sentinels, Nodes: nodes, Map: mapped, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second), Fence: config.Fence, Demote: config.Demote},
 		probes: probe.New(probe.Config{
 			Group: config.Group, SentinelAccess: config.SentinelAccess.withTimeout(), NodeAccess: config.NodeAccess.withTimeout(),
 			Resolver: resolve.New(dns), Discover: config.Discover, CheckQuorum: config.CheckQuorum, CheckFence: config.CheckFence,
 		}),
+	}
+	for _, text := range config.Nodes {
+		a, _ := address.Parse(text, 6379) // checked above
+		w.listed = append(w.listed, entry{text, a})
 	}
 	w.snapshot.Store(&Snapshot{Reason: "no Sentinel has answered yet", Since: time.Now(), Group: config.Group, lease: w.lease})
 	return w, nil
@@ -190,7 +201,7 @@ func (w *Watcher) publish(v *election.View) {
 	if oneOff {
 		shown = current
 	}
-	snapshot := export(v, group, shown)
+	snapshot := export(v, group, w.listed, shown)
 	snapshot.lease, w.publishedAt = w.lease, v.Now
 	w.snapshot.Store(snapshot)
 	if w.config.Publish != nil {

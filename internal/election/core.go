@@ -17,6 +17,7 @@ const calmDecision = 250 * time.Millisecond
 type Config struct {
 	// Sentinels and Nodes are as given, before DNS.
 	Sentinels, Nodes []address.Address
+	Map              address.Map
 	HoldTimeout      time.Duration
 	Fence, Demote    bool
 }
