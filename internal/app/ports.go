@@ -29,9 +29,9 @@ type port struct {
 
 func (a *app) openPorts() error {
 	s := a.settings
-	a.ports = []port{{name: "master", flag: "listen", settings: s.Master, frontend: &s.HAProxy.Master, route: masterRoute}}
+	a.ports = []port{{name: "master", flag: "listen", settings: s.Master, frontend: s.HAProxy.First(haproxycfg.Master), route: masterRoute}}
 	if len(s.Replica.Listen) > 0 {
-		a.ports = append(a.ports, port{name: "replica", flag: "replica-listen", settings: s.Replica, frontend: &s.HAProxy.Replica, route: new(replicaRouter).route})
+		a.ports = append(a.ports, port{name: "replica", flag: "replica-listen", settings: s.Replica, frontend: s.HAProxy.First(haproxycfg.Replicas), route: new(replicaRouter).route})
 	}
 	cores := runtime.GOMAXPROCS(0)
 	common := proxy.Config{

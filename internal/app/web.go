@@ -59,7 +59,9 @@ func (a *app) openSites(ctx context.Context) error {
 			return bindError("health-listen", err)
 		}
 		health.Register(s.mux, a.report)
-		s.aliases[file.HealthPath] = "/healthz"
+		for _, page := range file.Pages {
+			s.aliases[page.HealthPath] = "/healthz"
+		}
 	}
 	for _, address := range a.settings.MetricsListen {
 		s, err := a.siteAt(ctx, address)
@@ -68,7 +70,9 @@ func (a *app) openSites(ctx context.Context) error {
 		}
 		s.mux.Handle("GET /metrics", scrape)
 		s.mux.Handle("GET /stats", health.StatsHandler(a.report))
-		s.aliases[file.MetricsPath], s.aliases[file.StatsPath] = "/metrics", "/stats"
+		for _, page := range file.Pages {
+			s.aliases[page.MetricsPath], s.aliases[page.StatsPath] = "/metrics", "/stats"
+		}
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ func (r *reader) loadHAProxy() (*haproxycfg.Config, error) {
 	if r.filePath == "" {
 		return nil, nil
 	}
-	file, err := haproxycfg.Load(r.filePath, r.getenv)
+	file, err := haproxycfg.Load([]string{r.filePath}, r.getenv)
 	if err == nil {
 		r.fromFile = flagValues(file)
 		r.findKeys()
@@ -32,15 +32,24 @@ func (r *reader) loadHAProxy() (*haproxycfg.Config, error) {
 func flagValues(c *haproxycfg.Config) map[string]string {
 	list := func(items []string) string { return strings.Join(items, ",") }
 	serverTLS := terminated(c)
+	var health, metrics []string
+	for _, page := range c.Pages {
+		if page.HealthPath != "" {
+			health = append(health, page.Listen...)
+		}
+		if page.MetricsPath+page.StatsPath != "" {
+			metrics = append(metrics, page.Listen...)
+		}
+	}
 	values := map[string]string{
 		"sentinel": list(c.Sentinels.Addresses()), "master-name": c.Group, "dns-server": list(c.DNSServers),
-		"listen": list(c.Master.Listen), "replica-listen": list(c.Replica.Listen),
-		"health-listen": cmp.Or(list(c.HealthListen), off), "metrics-listen": cmp.Or(list(c.MetricsListen), off),
-		"username": c.Master.Backend.Login.Username, "sentinel-username": c.Sentinels.Login.Username,
+		"listen": list(c.First(haproxycfg.Master).Listen), "replica-listen": list(c.First(haproxycfg.Replicas).Listen),
+		"health-listen": cmp.Or(list(health), off), "metrics-listen": cmp.Or(list(metrics), off),
+		"username": c.First(haproxycfg.Master).Backend.Login.Username, "sentinel-username": c.Sentinels.Login.Username,
 		"tls-cert-file": serverTLS.CertFile, "tls-client-ca-file": serverTLS.ClientCAFile,
-		"tls-passthrough": strconv.FormatBool(c.Master.Backend.TLS.Checks && !c.Master.Backend.TLS.Data),
+		"tls-passthrough": strconv.FormatBool(c.First(haproxycfg.Master).Backend.TLS.Checks && !c.First(haproxycfg.Master).Backend.TLS.Data),
 	}
-	for peer, secure := range map[string]haproxycfg.ClientTLS{"redis": c.Master.Backend.TLS, "sentinel": c.Sentinels.TLS} {
+	for peer, secure := range map[string]haproxycfg.ClientTLS{"redis": c.First(haproxycfg.Master).Backend.TLS, "sentinel": c.Sentinels.TLS} {
 		values[peer+"-tls"] = strconv.FormatBool(secure.Checks)
 		values[peer+"-tls-cert-file"], values[peer+"-tls-server-name"] = secure.CertFile, secure.ServerName
 		if !secure.Unverified {
@@ -73,8 +82,8 @@ func (r *reader) findKeys() {
 
 // terminated returns the TLS of whichever frontend has it. If both have, it is the same.
 func terminated(c *haproxycfg.Config) haproxycfg.ServerTLS {
-	if c.Master.TLS.CertFile != "" {
-		return c.Master.TLS
+	if c.First(haproxycfg.Master).TLS.CertFile != "" {
+		return c.First(haproxycfg.Master).TLS
 	}
-	return c.Replica.TLS
+	return c.First(haproxycfg.Replicas).TLS
 }

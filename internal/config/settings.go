@@ -73,7 +73,7 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 	s := &Settings{
 		Sentinels:      r.addresses("sentinel", 26379),
 		MasterName:     r.word("master-name"),
-		Redis:          r.access("redis", "", "AUTH", &file.Master.Backend),
+		Redis:          r.access("redis", "", "AUTH", &file.First(haproxycfg.Master).Backend),
 		Sentinel:       r.access("sentinel", "sentinel-", "SENTINELAUTH", &file.Sentinels),
 		DNSServers:     r.dnsServers("dns-server"),
 		Passthrough:    r.enabled("tls-passthrough"),
@@ -93,10 +93,10 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 	}
 	// The file's nodes belong with its Sentinels, and may be no part of another group.
 	if !r.given("sentinel") {
-		s.Nodes = slices.Concat(file.Master.Backend.Addresses(), file.Replica.Backend.Addresses())
+		s.Nodes = slices.Concat(file.First(haproxycfg.Master).Backend.Addresses(), file.First(haproxycfg.Replicas).Backend.Addresses())
 	}
 	secure := r.serverTLS(terminated(file).MinVersion)
-	s.Master, s.Replica = r.port("listen", secure, &file.Master), r.port("replica-listen", secure, &file.Replica)
+	s.Master, s.Replica = r.port("listen", secure, file.First(haproxycfg.Master)), r.port("replica-listen", secure, file.First(haproxycfg.Replicas))
 	r.checkTogether(s)
 	s.Secrets, s.Warnings, s.Summary = r.secrets, r.warnings, r.summary(s)
 	return s, r.err
@@ -121,7 +121,7 @@ func (r *reader) port(flag string, secure *tls.Config, frontend *haproxycfg.Fron
 	if frontend.Name != "" && frontend.TLS.CertFile == "" && !r.given("tls-cert-file") {
 		secure = nil // the file has TLS on its other frontend only
 	}
-	return Port{Listen: r.listen(flag), TLS: secure, Sticky: frontend.Backend.Sticky}
+	return Port{Listen: r.listen(flag), TLS: secure, Sticky: frontend.Backend.Balance == haproxycfg.BySource}
 }
 
 // access reads the user, password and TLS for one kind of peer. The password is the

@@ -46,8 +46,12 @@ func (e *Error) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Load reads a file. Its error is an *Error.
-func Load(path string, getenv func(string) string) (*Config, error) {
+// Load reads files. Its error is an *Error.
+func Load(paths []string, getenv func(string) string) (*Config, error) {
+	if len(paths) != 1 {
+		return nil, &Error{"--haproxy-config", []Refusal{{0, "baton reads one file", "name one readable haproxy.cfg"}}}
+	}
+	path := paths[0]
 	text, err := secret.ReadFile(path, maxFileBytes)
 	if err != nil {
 		return nil, &Error{"--haproxy-config", []Refusal{{0, err.Error(), "name one readable haproxy.cfg"}}}

@@ -33,12 +33,12 @@ func TestSettingsAreDerivedHoweverTheFileIsSaved(t *testing.T) {
 	login := Login{Wanted: true, Password: awkward}
 	want := &Config{
 		Group:     "shop",
-		Sentinels: Backend{Servers: []Server{{"a", "shop-0:26379"}, {"b", "shop-1:26379"}}, Login: Login{Wanted: true, Password: "hunter2"}},
-		Master: Frontend{Name: "writes", Listen: []string{":7000"},
-			Backend: Backend{Name: "primary", Servers: []Server{{"a", "shop-0:6379"}, {"b", "[::1]:6379"}}, Login: login}},
-		Replica: Frontend{Name: "reads", Listen: []string{"127.0.0.1:7001"},
-			Backend: Backend{Name: "secondaries", Servers: []Server{{"a", "shop-0:6379"}}, Login: login, Sticky: true}},
-		HealthListen: []string{":8000"}, MetricsListen: []string{":9000"}, HealthPath: "/alive", MetricsPath: "/prom", StatsPath: "/page",
+		Sentinels: Backend{Servers: []Server{{Name: "a", Address: "shop-0:26379"}, {Name: "b", Address: "shop-1:26379"}}, Login: Login{Wanted: true, Password: "hunter2"}},
+		Frontends: []Frontend{{Name: "writes", Listen: []string{":7000"},
+			Backend: Backend{Name: "primary", Servers: []Server{{Name: "a", Address: "shop-0:6379"}, {Name: "b", Address: "[::1]:6379"}}, Login: login}},
+			{Leads: Replicas, Name: "reads", Listen: []string{"127.0.0.1:7001"},
+				Backend: Backend{Name: "secondaries", Servers: []Server{{Name: "a", Address: "shop-0:6379"}}, Login: login, Balance: BySource}}},
+		Pages:          []Page{{Listen: []string{":8000"}, HealthPath: "/alive"}, {Listen: []string{":9000"}, MetricsPath: "/prom", StatsPath: "/page"}},
 		ConnectTimeout: 3 * time.Second, IdleTimeout: 4 * time.Minute, MaxConnections: 2000,
 		Ignored: []string{"log", "server inter", "the replica port's own timeouts and maxconn", "timeout check"},
 	}
@@ -75,8 +75,8 @@ func TestTLSIsDerived(t *testing.T) {
 		"*:7000", "*:7000 ssl crt /front.pem verify required ca-file clients.pem",
 		":6379 check", ":6379 check ssl verify required ca-file redis.pem", "tcp-check connect", "tcp-check connect ssl", "inter 1s", "verify none",
 	))
-	if c.Master.TLS != (ServerTLS{CertFile: "/front.pem", ClientCAFile: "/ca/clients.pem"}) || c.Replica.TLS != (ServerTLS{}) ||
-		c.Master.Backend.TLS != (ClientTLS{Checks: true, Data: true, CAFile: "/ca/redis.pem", MinVersion: tls.VersionTLS13}) ||
+	if c.First(Master).TLS != (ServerTLS{CertFile: "/front.pem", ClientCAFile: "/ca/clients.pem"}) || c.First(Replicas).TLS != (ServerTLS{}) ||
+		c.First(Master).Backend.TLS != (ClientTLS{Checks: true, Data: true, CAFile: "/ca/redis.pem", MinVersion: tls.VersionTLS13}) ||
 		c.Sentinels.TLS != (ClientTLS{Checks: true, Unverified: true, MinVersion: tls.VersionTLS13}) {
 		t.Errorf("got %+v", c)
 	}
@@ -113,7 +113,7 @@ func TestFilesThatAreNotOneSentinelProxyAreRefused(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if _, err := Load("/dev/zero", environment); err == nil || !strings.Contains(err.Error(), "limit of 1024 KiB") {
+	if _, err := Load([]string{"/dev/zero"}, environment); err == nil || !strings.Contains(err.Error(), "limit of 1024 KiB") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -135,8 +135,8 @@ func TestInitFillsInAnyPassword(t *testing.T) {
 			if err := Init(root, getenv); err != nil {
 				t.Fatal(err)
 			}
-			c, err := Load(filepath.Join(root, "data/haproxy.cfg"), environment)
-			if err != nil || c.Master.Backend.Login != (Login{Wanted: true, Password: awkward}) {
+			c, err := Load([]string{filepath.Join(root, "data/haproxy.cfg")}, environment)
+			if err != nil || c.First(Master).Backend.Login != (Login{Wanted: true, Password: awkward}) {
 				t.Errorf("%s in %s: got %+v, %v", p.word, form, c, err)
 			}
 		}
@@ -151,7 +151,7 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if len(c.Master.Listen) == 0 || len(c.Master.Backend.Servers) == 0 {
+		if len(c.First(Master).Listen) == 0 || len(c.First(Master).Backend.Servers) == 0 {
 			t.Errorf("accepted with nowhere to listen or to go: %+v", c)
 		}
 		// A line that is refused anywhere must be refused after any file.
