@@ -148,7 +148,6 @@ func TestHAProxyHabits(t *testing.T) {
 		"haproxy -W -db -c -f " + good: {0, "--sentinel=127.0.0.1:2\n--master-name=shop\n--listen=:7000\n"},
 		"-c --listen=:1 -f " + good:    {0, "--listen=:1\n"},
 		"-c -f " + ruled:               {2, ruled + ":8: "},
-		"-f " + good + " -f " + good:   {2, "one file"},
 	} {
 		if code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: words(arguments)}); code != want.code || !strings.Contains(output, want.text) {
 			t.Errorf("%s: exit %d, %q; want %+v", arguments, code, output, want)

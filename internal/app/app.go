@@ -89,7 +89,7 @@ func serve(ctx context.Context, settings *config.Settings, version string, log *
 
 func (a *app) logStart() {
 	s := a.settings
-	a.log.Info("started", zap.String("version", a.version), zap.Stringers("listen", a.ports[0].proxy.Addrs()), zap.Strings("sentinels", s.Sentinels))
+	a.log.Info("started", zap.String("version", a.version), zap.Stringers("listen", a.ports[0].proxy.Addrs()), zap.Strings("sentinels", s.Sentinels), zap.Strings("nodes", s.Nodes))
 	if s.HAProxyPath != "" {
 		a.log.Info("settings are from haproxy.cfg", zap.String("file", s.HAProxyPath), zap.Strings("ignored", s.HAProxy.Ignored))
 	}
@@ -111,7 +111,7 @@ func await(ctx context.Context, signal <-chan os.Signal, deadline <-chan time.Ti
 // WatcherConfig is the part of the settings that concerns Sentinel.
 func WatcherConfig(s *config.Settings, log *zap.Logger) sentinel.Config {
 	return sentinel.Config{
-		Sentinels: s.Sentinels, Nodes: s.Nodes, Group: s.MasterName, DNSServers: s.DNSServers,
+		Sentinels: s.Sentinels, Nodes: s.Nodes, AddressMap: s.AddressMap, Group: s.MasterName, DNSServers: s.DNSServers,
 		SentinelAccess: sentinel.Access{Username: s.Sentinel.Username, Passwords: s.Sentinel.Password.Candidates, TLS: s.Sentinel.TLS},
 		NodeAccess:     sentinel.Access{Username: s.Redis.Username, Passwords: s.Redis.Password.Candidates, TLS: s.Redis.TLS},
 		HoldTimeout:    s.HoldTimeout, Discover: s.Discover, Fence: s.Fence, Demote: s.Demote, Log: log,

@@ -2,7 +2,6 @@
 package config
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -26,6 +25,8 @@ type flagSpec struct{ name, kind, fallback, usage string }
 func flagSpecs() []flagSpec {
 	return slices.Concat([]flagSpec{
 		{"sentinel", kindList, "", "Sentinels as host[:26379], comma-separated or repeated; a name with many addresses is many Sentinels"},
+		{"redis", kindList, "", "nodes as host[:6379], to dial in place of what Sentinel announces; enough on its own"},
+		{"address-map", kindList, "", "announced=reachable, each a host or host:port, for addresses that only the nodes can reach"},
 		{"master-name", kindName, "", "the Sentinel group to follow (default: the only one)"},
 		{"listen", kindAddress, ":6379", "where clients reach the master"},
 		{"replica-listen", kindAddress, "", "where clients reach the replicas (default: off)"},
@@ -43,7 +44,7 @@ func flagSpecs() []flagSpec {
 		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},
 		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is subscribed, caching, pinned or owed a reply"},
 		{"drain-timeout", kindDuration, "25s", "how long SIGTERM or SIGUSR1 waits for connections to come to rest"},
-		{"haproxy-config", kindFile, "", "take the other settings from a haproxy.cfg (default, with no --sentinel: " + haproxycfg.DefaultPath + ")"},
+		{"haproxy-config", kindFile, "", "take the other settings from a haproxy.cfg, or a directory of them; may be repeated (default, with no --sentinel or --redis: " + haproxycfg.DefaultPath + ")"},
 		{"log-level", kindName, "info", "debug, info, warn or error"},
 		{"log-format", kindName, "", "console or json (default: console on a terminal, else json)"},
 		{"tls-cert-file", kindFile, "", "terminate TLS for clients with this PEM certificate"},
@@ -66,17 +67,15 @@ func clientTLSSpecs(peer, title string) []flagSpec {
 // rawValue keeps a flag as typed, so that flags and variables are checked by the same code.
 type rawValue struct {
 	kind, text string
-	// once refuses a second value, where dropping the first would go unnoticed.
-	once bool
+	// each has every value that was given.
+	each []string
 }
 
 func (v *rawValue) String() string { return v.text }
 func (v *rawValue) Type() string   { return v.kind }
 
 func (v *rawValue) Set(text string) error {
-	if v.once && v.text != "" {
-		return errors.New("baton reads one file; join them")
-	}
+	v.each = append(v.each, text)
 	if v.kind == kindList && v.text != "" {
 		text = v.text + "," + text
 	}
@@ -90,7 +89,7 @@ func AddFlags(flags *pflag.FlagSet) {
 	for _, spec := range flagSpecs() {
 		value, shorthand := &rawValue{kind: spec.kind, text: spec.fallback}, ""
 		if spec.name == "haproxy-config" {
-			value.once, shorthand = true, "f"
+			shorthand = "f"
 		}
 		flag := flags.VarPF(value, spec.name, shorthand, spec.usage)
 		if spec.kind == kindSwitch {

@@ -10,17 +10,18 @@ import (
 	"github.com/baton/baton/internal/haproxycfg"
 )
 
-// loadHAProxy reads the file that is named, or with no Sentinel given, the one
+// loadHAProxy reads the files that are named, or with no Sentinel or node given, the one
 // of HAProxy's image. It returns nil if there is none.
 func (r *reader) loadHAProxy() (*haproxycfg.Config, error) {
-	r.filePath = r.text("haproxy-config")
-	if _, err := os.Stat(haproxycfg.DefaultPath); r.filePath == "" && !r.given("sentinel") && err == nil {
-		r.filePath = haproxycfg.DefaultPath
+	paths := r.paths("haproxy-config")
+	if _, err := os.Stat(haproxycfg.DefaultPath); len(paths) == 0 && !r.given("sentinel") && !r.given("redis") && err == nil {
+		paths = []string{haproxycfg.DefaultPath}
 	}
-	if r.filePath == "" {
+	if len(paths) == 0 {
 		return nil, nil
 	}
-	file, err := haproxycfg.Load([]string{r.filePath}, r.getenv)
+	r.filePath = strings.Join(paths, ", ")
+	file, err := haproxycfg.Load(paths, r.getenv)
 	if err == nil {
 		r.fromFile = flagValues(file)
 		r.findKeys()

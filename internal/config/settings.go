@@ -17,6 +17,7 @@ import (
 // Settings is a checked configuration.
 type Settings struct {
 	Sentinels, Nodes []string
+	AddressMap       map[string]string
 	MasterName       string
 	Redis, Sentinel  Access
 	DNSServers       []string
@@ -72,6 +73,8 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 	file = cmp.Or(file, &haproxycfg.Config{})
 	s := &Settings{
 		Sentinels:      r.addresses("sentinel", 26379),
+		Nodes:          r.nodes(file),
+		AddressMap:     r.addressMap("address-map"),
 		MasterName:     r.word("master-name"),
 		Redis:          r.access("redis", "", "AUTH", &file.First(haproxycfg.Master).Backend),
 		Sentinel:       r.access("sentinel", "sentinel-", "SENTINELAUTH", &file.Sentinels),
@@ -90,10 +93,6 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 		LogFormat:      r.oneOf("log-format", "console", "json"),
 		HAProxy:        file,
 		HAProxyPath:    r.filePath,
-	}
-	// The file's nodes belong with its Sentinels, and may be no part of another group.
-	if !r.given("sentinel") {
-		s.Nodes = slices.Concat(file.First(haproxycfg.Master).Backend.Addresses(), file.First(haproxycfg.Replicas).Backend.Addresses())
 	}
 	secure := r.serverTLS(terminated(file).MinVersion)
 	s.Master, s.Replica = r.port("listen", secure, file.First(haproxycfg.Master)), r.port("replica-listen", secure, file.First(haproxycfg.Replicas))
@@ -115,6 +114,32 @@ func HealthListen(flags *pflag.FlagSet, getenv func(string) string) ([]string, e
 		r.fail("health-listen", "the port is off, so there is nothing to ask", "give the address of a running baton")
 	}
 	return addresses, r.err
+}
+
+// nodes adds the file's servers to --redis, since its ports are defined by them.
+func (r *reader) nodes(file *haproxycfg.Config) []string {
+	all := r.addresses("redis", 6379)
+	for _, f := range file.Frontends {
+		if f.Leads != haproxycfg.Sentinels {
+			all = append(all, f.Backend.Addresses()...)
+		}
+	}
+	all = distinct(all)
+	if len(all) > maxAddresses {
+		r.fail("redis", fmt.Sprintf("with the servers of haproxy.cfg there are %d nodes", len(all)), fmt.Sprintf("give at most %d", maxAddresses))
+	}
+	return all
+}
+
+// distinct keeps the order.
+func distinct(items []string) []string {
+	var all []string
+	for _, item := range items {
+		if !slices.Contains(all, item) {
+			all = append(all, item)
+		}
+	}
+	return all
 }
 
 func (r *reader) port(flag string, secure *tls.Config, frontend *haproxycfg.Frontend) Port {
@@ -157,8 +182,8 @@ func (r *reader) access(peer, prefix, chartVariable string, backend *haproxycfg.
 }
 
 func (r *reader) checkTogether(s *Settings) {
-	if len(s.Sentinels) == 0 {
-		r.fail("sentinel", "no Sentinel is given", "write --sentinel host:26379,host:26379, or set BATON_SENTINEL, or name a haproxy.cfg that checks them with -f")
+	if len(s.Sentinels)+len(s.Nodes) == 0 {
+		r.fail("sentinel", "no Sentinel is given", "write --sentinel host:26379,host:26379, or set BATON_SENTINEL, or list the nodes with --redis, or name a haproxy.cfg with -f")
 	}
 	if len(s.Master.Listen) == 0 {
 		r.fail("listen", "the master's port cannot be off", "write :6379, or host:port")
@@ -183,12 +208,16 @@ func (r *reader) checkTogether(s *Settings) {
 func (r *reader) summary(s *Settings) []string {
 	var lines []string
 	for _, spec := range flagSpecs() {
-		if text := r.text(spec.name); text != "" && (text != "false" || spec.fallback != text) {
+		if spec.name == "haproxy-config" {
+			for _, path := range r.paths(spec.name) {
+				lines = append(lines, "--"+spec.name+"="+path)
+			}
+		} else if text := r.text(spec.name); text != "" && (text != "false" || spec.fallback != text) {
 			lines = append(lines, "--"+spec.name+"="+text)
 		}
 	}
 	if len(s.Nodes) > 0 {
-		lines = append(lines, "nodes: "+strings.Join(slices.Compact(slices.Sorted(slices.Values(s.Nodes))), ","))
+		lines = append(lines, "nodes: "+strings.Join(slices.Sorted(slices.Values(s.Nodes)), ","))
 	}
 	set := func(a Access) bool { return len(a.Password.Candidates()) > 0 }
 	return append(lines, fmt.Sprintf("password set: Redis %v, Sentinel %v", set(s.Redis), set(s.Sentinel)))

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -76,6 +77,8 @@ func TestWrongSettingsNameTheirFlag(t *testing.T) {
 		"--sentinel=" + strings.Repeat("a,", 65), "--dns-server=name", "--listen=off", "--listen=a b:1", "--listen=:8888", "--health-listen=:http",
 		"--hold-timeout=30", "--hold-timeout=0", "--idle-timeout=-1s", "--fence=maybe", "--max-connections=0", "--max-connections=1e4",
 		"--log-level=loud", "--log-format=xml", "--master-name=a b", "--username=alone", "--password-file=/absent", "--password-file=/dev/zero",
+		"--redis=a:0", "--redis=6379", "--redis=redis://u:hunter2@a", "--address-map=a", "--address-map=a=", "--address-map==b", "--address-map=a=b=c",
+		"--address-map=a=b,a=c", "--address-map=a=b,A=c", "--address-map=a=redis://u:hunter2@b",
 		"--sentinel-password-file=" + writeFile(t, "\n"), "--password-file=" + writeFile(t, "\xff\xfep\x00"),
 	} {
 		flag, _, _ := strings.Cut(argument, "=")
@@ -86,5 +89,22 @@ func TestWrongSettingsNameTheirFlag(t *testing.T) {
 	}
 	if _, err := load(t, environment{"BATON_FENCE": "x"}, "--sentinel=s"); err == nil || !strings.Contains(err.Error(), "BATON_FENCE") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestNodesAloneAreEnough(t *testing.T) {
+	s := mustLoad(t, nil, "--redis", "A, b:1 a:6379", "--address-map", "x = a,\ty:2=[::1]:3", "--address-map=z=b\r\n")
+	if !slices.Equal(s.Nodes, []string{"a:6379", "b:1"}) || len(s.Sentinels) > 0 ||
+		!maps.Equal(s.AddressMap, map[string]string{"x": "a", "y:2": "[::1]:3", "z": "b"}) {
+		t.Errorf("got %q, %q and %q", s.Nodes, s.Sentinels, s.AddressMap)
+	}
+}
+
+func TestAFilesServersAreWatchedWhateverElseIsGiven(t *testing.T) {
+	file := writeFile(t, "listen redis\n bind :7000\n option tcp-check\n tcp-check send info\\r\\n\n tcp-check expect string role:master\n server a a:1 check\n")
+	for argument, want := range map[string][]string{"--fence": {"a:1"}, "--sentinel=s": {"a:1"}, "--redis=b,a:1": {"b:6379", "a:1"}} {
+		if s := mustLoad(t, nil, "-f", file, argument); !slices.Equal(s.Nodes, want) {
+			t.Errorf("%s: got %q", argument, s.Nodes)
+		}
 	}
 }

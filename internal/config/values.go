@@ -42,6 +42,48 @@ func (r *reader) addresses(name string, defaultPort uint16) []string {
 	return all
 }
 
+// addressMap reads announced=reachable pairs.
+func (r *reader) addressMap(name string) map[string]string {
+	const remedy = "write announced=reachable, each a host or host:port, with commas between the pairs"
+	sides := strings.Split(r.text(name), "=")
+	for i := range sides {
+		sides[i] = strings.TrimSpace(sides[i])
+	}
+	pairs := map[string]string{}
+	for _, item := range split(strings.Join(sides, "=")) {
+		announced, reachable, found := strings.Cut(item, "=")
+		if !found {
+			r.fail(name, "an item has no =", remedy)
+		}
+		if _, err := address.ParseMap(map[string]string{announced: reachable}); err != nil {
+			r.fail(name, err.Error(), remedy)
+		}
+		if earlier, twice := pairs[announced]; twice && !strings.EqualFold(earlier, reachable) {
+			r.fail(name, fmt.Sprintf("%q is mapped twice", announced), "keep one")
+		}
+		pairs[announced] = reachable
+	}
+	if _, err := address.ParseMap(pairs); err != nil {
+		r.fail(name, err.Error(), remedy)
+	}
+	return pairs
+}
+
+// paths reads a flag that may be repeated. A path is never split, so its variable holds one.
+func (r *reader) paths(name string) []string {
+	given := []string{r.text(name)}
+	if r.flags.Changed(name) {
+		given = r.flags.Lookup(name).Value.(*rawValue).each
+	}
+	var all []string
+	for _, text := range given {
+		if path := strings.TrimSpace(text); path != "" {
+			all = append(all, path)
+		}
+	}
+	return all
+}
+
 // dnsServers are IP addresses, since there is nobody to ask for their names.
 func (r *reader) dnsServers(name string) []string {
 	servers := r.addresses(name, 53)
@@ -86,8 +128,10 @@ func (r *reader) listen(name string) []string {
 	return all
 }
 
-func (r *reader) list(name string) []string {
-	return strings.FieldsFunc(r.text(name), func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+func (r *reader) list(name string) []string { return split(r.text(name)) }
+
+func split(text string) []string {
+	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
 }
 
 // duration returns zero for off.
