@@ -27,7 +27,7 @@ type Report struct {
 
 // Port is a port that clients connect to.
 type Port struct {
-	// Name is "master" or "replica".
+	// Name is "master" or "replica" for the first of those kinds. No two are the same.
 	Name  string
 	Stats proxy.Stats
 }

@@ -91,6 +91,7 @@ func portItem(port Port) markup {
 			figure("Dropped", count(s.Dropped)),
 			figure("Refused", count(s.Refused)),
 			figure("Over limit", count(s.Rejected)),
+			onlyIf(s.Denied > 0, figure("Denied", count(s.Denied))),
 		),
 	)
 }

@@ -64,6 +64,7 @@ func collectTraffic(s scrape.Writer, ports []health.Port) {
 		s.Gauge("connections_held", "Clients waiting for a server.", float64(stats.Held))
 		s.Counter("connections_accepted_total", "Clients accepted.", stats.Accepted)
 		s.Counter("connections_over_limit_total", "Clients turned away at the connection limit.", stats.Rejected)
+		s.Counter("connections_denied_total", "Clients closed because the port does not admit their address.", stats.Denied)
 		s.Counter("connections_masterdown_total", "Clients answered -MASTERDOWN.", stats.Refused)
 		s.Counter("connections_moved_total", "Clients moved to another server.", stats.Moved)
 		s.Counter("connections_dropped_total", "Clients closed because they could not be moved.", stats.Dropped)

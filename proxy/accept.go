@@ -48,6 +48,12 @@ func (l *loop) accept(listener *socket, batch int) bool {
 }
 
 func (l *loop) welcome(a arrival) {
+	if admit := l.config.Admit; admit != nil && !admit(a.origin) {
+		l.counters.denied.Add(1)
+		netpoll.Close(a.fd)
+		l.proxy.complain("a client was denied", "the port does not admit its address", l.config.Remedies.Admit, zap.Stringer("client", a.origin))
+		return
+	}
 	if !l.proxy.enter() {
 		netpoll.Send(a.fd, []byte(tooManyClients))
 		netpoll.CloseCleanly(a.fd, l.pool.Scratch())

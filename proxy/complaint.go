@@ -20,6 +20,8 @@ const (
 type Remedies struct {
 	// Limit is for clients that are rejected at Config.Limit.
 	Limit string
+	// Admit is for clients that Config.Admit denies.
+	Admit string
 	// OpenFiles is for a process that has run out of descriptors.
 	OpenFiles string
 	// ServerTLS is for a failure of TLS to a server.
@@ -29,6 +31,7 @@ type Remedies struct {
 func (r Remedies) withDefaults() Remedies {
 	return Remedies{
 		Limit:     cmp.Or(r.Limit, "raise the connection limit, or look for a client that leaks connections"),
+		Admit:     cmp.Or(r.Admit, "if it should be served, admit its network"),
 		OpenFiles: cmp.Or(r.OpenFiles, "raise the open-files limit, or lower the connection limit"),
 		ServerTLS: cmp.Or(r.ServerTLS, "check the server's certificate, and the CA, server name and client certificate in use"),
 	}

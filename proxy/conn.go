@@ -3,6 +3,7 @@ package proxy
 import (
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/baton/baton/internal/netpoll"
@@ -36,10 +37,12 @@ func (g *leg) backlog() int {
 type conn struct {
 	session.Session
 	client, server leg
-	// aside is the other link of a subscriber that is being moved. Nothing watches it.
+	// aside is the other link of a subscriber that is being moved, or of a client in a shift. Nothing watches it.
 	aside  *leg
 	parked [2]netpoll.Parked // by direction
 	tally  *tally
+	// share is the count of its target's clients, if the proxy rebalances.
+	share  *atomic.Int64
 	origin netip.Addr
 	// index is its place in the loop's list.
 	index int
@@ -49,6 +52,8 @@ type conn struct {
 	inUrgent, inIdle bool
 	// leading says that it is counted in the proxy's.
 	leading bool
+	// placed says that rebalancing has done with it, until the targets change.
+	placed bool
 }
 
 func (c *conn) source(d session.Direction) int {
@@ -125,7 +130,10 @@ func (l *loop) carryOut(c *conn, action session.Action) {
 		l.linker.add(c)
 	case session.Link:
 		l.linkMade(c)
+		l.closeAside(c)
 		l.useLink(c)
+	case session.Return:
+		l.giveUpShift(c)
 	case session.Unlink:
 		l.closeLink(c)
 		c.Unlinked()
@@ -200,9 +208,8 @@ func (l *loop) sendRefusal(c *conn) {
 // close frees everything that the connection has.
 func (l *loop) close(c *conn, why session.Action) {
 	l.closeLink(c)
-	if c.aside != nil {
-		l.closeLeg(c.aside)
-	}
+	l.closeAside(c)
+	c.join(nil)
 	l.pool.Release(&c.parked[session.ToClient])
 	c.Closed()
 	l.countLeading(c)

@@ -107,12 +107,22 @@ func (l *loop) givesWay() bool {
 
 func (l *loop) dial(c *conn) {
 	l.linker.turn++
-	target := l.route.inTurn(l.linker.turn)
+	target := l.route.offered.inTurn(l.linker.turn)
 	if l.config.Sticky {
-		target = l.route.bySource(c.origin)
+		target = l.route.offered.bySource(c.origin)
 	}
-	c.Dialing(target.ID, time.Now())
+	l.dialTarget(c, target)
+}
+
+// countUnder has the connection counted as the target's.
+func (l *loop) countUnder(c *conn, target *Target) {
 	c.tally = l.proxy.tallies.of(target.Label)
+	c.join(l.route.shares[target.ID])
+}
+
+func (l *loop) dialTarget(c *conn, target *Target) {
+	c.Dialing(target.ID, time.Now())
+	l.countUnder(c, target)
 	c.tally.dials.Add(1)
 	l.linker.underWay++
 	var err error
@@ -228,6 +238,13 @@ func (l *loop) closeLink(c *conn) {
 	}
 	l.closeLeg(&c.server)
 	l.pool.Release(&c.parked[session.ToServer])
+}
+
+func (l *loop) closeAside(c *conn) {
+	if c.aside != nil {
+		l.closeLeg(c.aside)
+		c.aside = nil
+	}
 }
 
 func (l *loop) closeLeg(link *leg) {

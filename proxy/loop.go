@@ -35,6 +35,7 @@ type loop struct {
 	poller    netpoll.Poller[conn]
 	pool      netpoll.Pool
 	linker    linker
+	balancer  balancer
 	listeners []*socket // on the first loop only
 	conns     []*conn
 	sweptAt   time.Time
@@ -161,6 +162,7 @@ func (l *loop) sweep() {
 			held++
 		}
 	}
+	l.rebalance()
 	l.awaitsCheck.Store(awaitsCheck)
 	l.counters.pinned.Store(pinned)
 	l.counters.held.Store(held)

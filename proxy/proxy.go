@@ -12,7 +12,9 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
+	"io/fs"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,12 +31,18 @@ const unaskedCheckTimeout = time.Second
 
 // Config describes one port. Only Listen or Listeners is required.
 type Config struct {
-	// Listen is the host:port addresses to accept clients on.
+	// Listen is the addresses to accept clients on: host:port, or unix:PATH. A socket
+	// file that nothing listens on is replaced, and the file is left behind at the end.
 	Listen []string
-	// Listeners are accepted on as well. Each must be a *net.TCPListener, since the
+	// SocketMode is the permissions of those files. Zero leaves them to the umask.
+	SocketMode fs.FileMode
+	// Listeners are accepted on as well. Each must be a *net.TCPListener or a *net.UnixListener, since the
 	// proxy works on its socket. New takes the sockets over and closes these values,
 	// also if it fails.
 	Listeners []net.Listener
+	// Admit, if set, is asked about each client before anything is read or sent, and one that it
+	// denies is closed. A client of a Unix socket has the zero address. It must not block.
+	Admit func(client netip.Addr) bool
 	// Limit bounds the clients, and may be shared among proxies. Nil means 10,000.
 	Limit *Limit
 	// Loops is the number of event loops. Zero means one. A busy loop keeps one of
@@ -52,6 +60,9 @@ type Config struct {
 	IdleTimeout time.Duration
 	// Sticky chooses among several targets by the client's address, not in turn.
 	Sticky bool
+	// Rebalance moves clients at rest after the targets have changed, some 200 a second, until each
+	// target has an even share, or with Sticky its own clients. One that cannot be moved stays where it is.
+	Rebalance bool
 	// TLS, if set, is terminated for clients.
 	TLS *tls.Config
 	// ServerTLS, if set, gives the TLS for each link to a server, by Target.Host.
@@ -71,6 +82,10 @@ type numberedRoute struct {
 	Route
 	sessions   session.Route
 	generation uint64
+	// offered has the targets that take new links.
+	offered Route
+	// shares counts the clients of each target, by ID. It is nil without Config.Rebalance.
+	shares map[string]*atomic.Int64
 }
 
 // stage is how far a proxy is on its way to the end. It never goes back.
@@ -163,7 +178,7 @@ func (p *Proxy) openLoops(checkTimeout time.Duration) error {
 
 func (p *Proxy) openListeners() error {
 	for _, address := range p.config.Listen {
-		listener, err := netpoll.Listen(address)
+		listener, err := netpoll.Listen(address, p.config.SocketMode)
 		if err != nil {
 			return err
 		}
@@ -197,7 +212,10 @@ func (p *Proxy) Addrs() []net.Addr { return p.addrs }
 // the route's targets must not be changed afterwards.
 func (p *Proxy) SetRoute(route Route) {
 	last := p.route.Load()
-	next := &numberedRoute{Route: route, sessions: route.forSessions(), generation: last.generation}
+	next := &numberedRoute{Route: route, sessions: route.forSessions(), generation: last.generation, offered: route.withoutStandbys()}
+	if p.config.Rebalance {
+		next.shares = carryShares(last.shares, route.Targets)
+	}
 	if !route.sameWay(&last.Route) {
 		next.generation++
 	}

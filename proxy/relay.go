@@ -13,11 +13,18 @@ import (
 const minSplice = 32 << 10
 
 func (l *loop) clientEvent(c *conn, ready netpoll.Ready) {
-	if ready.Failed() {
+	// A Unix socket hangs up at an orderly close too, with requests unread. Its failures are left for a send or a receive to meet.
+	switch {
+	case !ready.Failed():
+	case c.origin.IsValid() || c.client.tunnel != nil:
 		l.carryOut(c, c.ClientEnded(session.Broken))
 		return
+	case c.ClientInterest(&l.given) == session.Interest{}:
+		// Epoll would report it at every turn until then.
+		c.client.FD = l.poller.Detach(&c.client.socket)
+		return
 	}
-	if ready.Writable() && c.Flushes(session.ToClient, &l.given) {
+	if (ready.Writable() || ready.Failed()) && c.Flushes(session.ToClient, &l.given) {
 		l.flush(c, session.ToClient)
 	}
 	if ready.Readable() || ready.Departed() {

@@ -41,6 +41,8 @@ type Target struct {
 	// server that meant to close a link, whose client is then closed, from one that died. If it is
 	// zero, or no newer one comes, a server that takes a new link counts as having meant it.
 	CheckedAt time.Time
+	// Standby keeps its clients, until Config.Rebalance moves them, and gets no new ones unless every target is one.
+	Standby bool
 }
 
 // Former is a master that has become a replica of the route's one target, which has every write that it took.
@@ -94,7 +96,15 @@ func (r *Route) sameWay(other *Route) bool {
 }
 
 func (r *Route) sameTargets(other *Route) bool {
-	return slices.EqualFunc(r.Targets, other.Targets, func(a, b Target) bool { return a.ID == b.ID })
+	return slices.EqualFunc(r.Targets, other.Targets, func(a, b Target) bool { return a.ID == b.ID && a.Standby == b.Standby })
+}
+
+func (r *Route) withoutStandbys() Route {
+	targets := slices.DeleteFunc(slices.Clone(r.Targets), func(t Target) bool { return t.Standby })
+	if len(targets) == 0 {
+		targets = r.Targets
+	}
+	return Route{Targets: targets}
 }
 
 // inTurn spreads clients evenly.

@@ -21,6 +21,8 @@ type Stats struct {
 	Accepted uint64
 	// Rejected clients met the limit.
 	Rejected uint64
+	// Denied clients were not admitted.
+	Denied uint64
 	// Refused clients got -MASTERDOWN.
 	Refused uint64
 	// Moved clients went on with another server.
@@ -57,7 +59,7 @@ type counters struct {
 	accepted, rejected, acceptFailures atomic.Uint64
 	dropped                            [session.Reasons]atomic.Uint64
 	refused, moved, resent             atomic.Uint64
-	replayFailures, abandoned          atomic.Uint64
+	replayFailures, abandoned, denied  atomic.Uint64
 	pinned, held                       atomic.Int64
 }
 
@@ -128,6 +130,7 @@ func (p *Proxy) Stats() Stats {
 		s.Held += c.held.Load()
 		s.Accepted += c.accepted.Load()
 		s.Rejected += c.rejected.Load()
+		s.Denied += c.denied.Load()
 		s.Refused += c.refused.Load()
 		s.Moved += c.moved.Load()
 		s.Resent += c.resent.Load()

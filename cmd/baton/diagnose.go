@@ -58,11 +58,11 @@ func runCheck(command *cobra.Command) error {
 }
 
 func runStatus(command *cobra.Command) error {
-	addresses, err := config.HealthListen(command.Flags(), os.Getenv)
+	site, err := config.HealthSite(command.Flags(), os.Getenv)
 	if err != nil {
 		return err
 	}
-	status, err := check.FetchStatus(command.Context(), addresses[0])
+	status, err := check.FetchStatus(command.Context(), site.Address, site.Users)
 	if err != nil {
 		return err
 	}

@@ -136,7 +136,7 @@ func (a *app) runPorts(ctx context.Context, abort func()) error {
 
 func (a *app) drain() {
 	a.draining.Store(true)
-	a.log.Info("draining", zap.Int64("connections", a.ports[0].proxy.Stats().Open), zap.Duration("timeout", a.settings.DrainTimeout))
+	a.log.Info("draining", zap.Int64("connections", a.connections()), zap.Duration("timeout", a.settings.DrainTimeout))
 	for _, p := range a.ports {
 		p.proxy.Drain()
 	}
@@ -148,7 +148,7 @@ func (a *app) publish(s *sentinel.Snapshot) {
 	for i := range a.ports {
 		a.ports[i].steer(s, now)
 	}
-	a.journal.note(s, a.ports[0].proxy.Stats(), now)
+	a.journal.note(s, a.masterStats(), now)
 }
 
 func (a *app) report() *health.Report {
@@ -158,7 +158,7 @@ func (a *app) report() *health.Report {
 		Stuck: a.whatIsStuck(), DroppedLogLines: a.droppedLines.Load(),
 	}
 	for _, p := range a.ports {
-		r.Ports = append(r.Ports, health.Port{Name: p.name, Stats: p.proxy.Stats()})
+		r.Ports = append(r.Ports, health.Port{Name: p.Name, Stats: p.proxy.Stats()})
 	}
 	return r
 }

@@ -33,3 +33,8 @@ func shareDescriptors(limit uint64, wanted, perConnection int) budget {
 		visitors:    int(max(min(own/8, maxVisitors), 2)),
 	}
 }
+
+// furtherDescriptors is for the ports past two of each kind, which are among baton's own. A loop takes two.
+func furtherDescriptors(ports, loops, sites int) uint64 {
+	return uint64(max(ports-2, 0)*(1+2*loops) + max(sites-2, 0)*(1+maxVisitors))
+}

@@ -53,7 +53,7 @@ func newJournal(log *zap.Logger) *journal {
 	return j
 }
 
-// note takes each snapshot, with the master port's counts after it was routed.
+// note takes each snapshot, with the master ports' counts after it was routed.
 func (j *journal) note(s *sentinel.Snapshot, stats proxy.Stats, now time.Time) {
 	serving := s.State == sentinel.Serving
 	if o := j.outage; o != nil && !o.ended.IsZero() {

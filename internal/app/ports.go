@@ -17,64 +17,59 @@ import (
 
 // port is a proxy and the rule that gives its route.
 type port struct {
-	name, flag string
-	settings   config.Port
-	frontend   *haproxycfg.Frontend
-	route      func(*sentinel.Snapshot, time.Time) proxy.Route
-
-	proxy *proxy.Proxy
+	config.Port
+	router router
+	proxy  *proxy.Proxy
 	// haproxy is nil unless haproxy.cfg has this port.
 	haproxy *haproxystats.Frontend
 }
 
 func (a *app) openPorts() error {
 	s := a.settings
-	a.ports = []port{{name: "master", flag: "listen", settings: s.Master, frontend: s.HAProxy.First(haproxycfg.Master), route: masterRoute}}
-	if len(s.Replica.Listen) > 0 {
-		a.ports = append(a.ports, port{name: "replica", flag: "replica-listen", settings: s.Replica, frontend: s.HAProxy.First(haproxycfg.Replicas), route: new(replicaRouter).route})
-	}
 	cores := runtime.GOMAXPROCS(0)
 	common := proxy.Config{
 		Loops: min(cores, maxLoops), ConnectTimeout: s.HAProxy.ConnectTimeout, HoldTimeout: s.HoldTimeout, IdleTimeout: s.IdleTimeout,
 		Recheck: a.watcher.Recheck, Log: a.log,
 		Remedies: proxy.Remedies{
 			Limit:     diagnose.FullRemedy,
+			Admit:     "if it should be served, add it to --allow, and to any source rule of haproxy.cfg",
 			OpenFiles: "raise the open-files limit, or lower --max-connections",
 			ServerTLS: "check the server's certificate, and --redis-tls-ca-file, -server-name and -cert-file",
 		},
 	}
 	tunnels := 0
-	if s.Redis.TLS != nil && !s.Passthrough {
-		common.ServerTLS = s.Redis.TLS
-		tunnels++
-	}
-	if s.Master.TLS != nil || s.Replica.TLS != nil {
-		tunnels++
+	for _, p := range s.Ports {
+		tunnels = max(tunnels, p.Tunnels())
 	}
 
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 		return err
 	}
+	usable := limit.Cur - min(furtherDescriptors(len(s.Ports), common.Loops, len(s.Sites)), limit.Cur/2)
 	// Two sockets, and a socket pair for each leg with TLS.
-	share := shareDescriptors(limit.Cur, s.MaxConnections, 2+2*tunnels)
+	share := shareDescriptors(usable, s.MaxConnections, 2+2*tunnels)
 	a.budget = share
 	if share.connections < s.MaxConnections {
 		a.log.Info("--max-connections is lowered to fit the open-files limit", zap.Int("max_connections", share.connections), zap.Uint64("open_files", limit.Cur))
 	}
-	common.Limit, common.Pipes = proxy.NewLimit(share.connections), share.pipes/len(a.ports)
+	common.Limit, common.Pipes = proxy.NewLimit(share.connections), share.pipes/len(s.Ports)
 
-	for i := range a.ports {
-		p, own := &a.ports[i], common
-		own.Listen, own.TLS, own.Sticky = p.settings.Listen, p.settings.TLS, p.settings.Sticky
+	for _, settings := range s.Ports {
+		p, own := port{Port: settings, router: router{leads: settings.Leads, backend: &settings.Frontend.Backend}}, common
+		own.Listen, own.SocketMode, own.Admit, own.TLS, own.ServerTLS = p.Listen, p.SocketMode, p.Admits, p.TLS, p.ServerTLS
+		own.Sticky = p.Frontend.Backend.Balance == haproxycfg.BySource
+		// On any other port, a client would find that its server had become another kind of thing.
+		own.Rebalance = p.Leads == haproxycfg.Replicas || p.Leads == haproxycfg.ReplicasThenMaster
 		var err error
 		p.proxy, err = proxy.New(own)
 		if err != nil {
-			return bindError(p.flag, err)
+			return bindError(p.Flag, err)
 		}
-		if p.frontend.Name != "" {
-			p.haproxy = haproxystats.NewFrontend(p.frontend, a.started)
+		if p.Frontend.Name != "" {
+			p.haproxy = haproxystats.NewFrontend(p.Frontend, a.started)
 		}
+		a.ports = append(a.ports, p)
 	}
 	// A busy loop keeps its processor while it waits. Two more are for the watcher and for a scrape or the collector.
 	// With none to spare, a small request costs about a fifth more CPU.
@@ -83,9 +78,34 @@ func (a *app) openPorts() error {
 }
 
 func (p *port) steer(s *sentinel.Snapshot, now time.Time) {
-	route := p.route(s, now)
+	route := p.router.route(s, now)
 	if p.haproxy != nil {
 		p.haproxy.LabelAndObserve(s, route.Targets, now)
 	}
 	p.proxy.SetRoute(route)
+}
+
+func (a *app) connections() (open int64) {
+	for _, p := range a.ports {
+		open += p.proxy.Stats().Open
+	}
+	return open
+}
+
+// masterStats adds up what the journal reads, over the ports that lead to the master.
+func (a *app) masterStats() proxy.Stats {
+	sum := a.ports[0].proxy.Stats()
+	for _, p := range a.ports[1:] {
+		if p.Leads != haproxycfg.Master {
+			continue
+		}
+		stats := p.proxy.Stats()
+		sum.Moving = sum.Moving || stats.Moving
+		sum.Moved += stats.Moved
+		sum.Dropped += stats.Dropped
+		for reason, dropped := range stats.DroppedFor {
+			sum.DroppedFor[reason] += dropped
+		}
+	}
+	return sum
 }

@@ -1,32 +1,51 @@
 package app
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/baton/baton/internal/haproxycfg"
+	"github.com/baton/baton/internal/haproxystats"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/route"
 	"github.com/baton/baton/sentinel"
 )
 
-func masterRoute(s *sentinel.Snapshot, _ time.Time) proxy.Route { return route.Master(s) }
-
-// replicaPatience lets a replica that has just been given a new master catch up.
+// replicaPatience lets a replica that has just been given a new master catch up. It is also past any good handover.
 const replicaPatience = 2 * time.Second
 
-// replicaRouter counts its clients' wait from when there was last a replica, or a failover that might bring one.
-type replicaRouter struct{ waitingSince time.Time }
+// router gives one port's route. It does no I/O.
+//
+// Any port can carry a write. So the master is a target only under its own gate and lease, and
+// a node that says master and is not the one never is.
+type router struct {
+	leads   haproxycfg.Destination
+	backend *haproxycfg.Backend
+	// waitingSince is when there was last a server, or a failover that might bring one.
+	waitingSince time.Time
+}
 
-func (r *replicaRouter) route(s *sentinel.Snapshot, now time.Time) proxy.Route {
-	replicas := proxy.Route{Gate: proxy.Open}
-	for _, n := range s.Nodes {
-		if n.Linked && !n.AwaitsKill {
-			replicas.Targets = append(replicas.Targets, route.Target(&n))
-		}
+func (r *router) route(s *sentinel.Snapshot, now time.Time) proxy.Route {
+	switch r.leads {
+	case haproxycfg.Master:
+		return route.Master(s)
+	case haproxycfg.ReplicasThenMaster:
+		return r.replicasThenMaster(s)
+	case haproxycfg.AnyNode:
+		return r.anyNode(s, now)
+	case haproxycfg.Sentinels:
+		return r.sentinels(s, now)
 	}
+	return r.replicas(s, now)
+}
+
+func linked(n *sentinel.Node) bool { return n.Linked && !n.AwaitsKill }
+
+func (r *router) replicas(s *sentinel.Snapshot, now time.Time) proxy.Route {
+	replicas := proxy.Route{Gate: proxy.Open, Targets: r.nodes(s, linked)}
 	switch {
-	case len(replicas.Targets) > 0 || s.State == sentinel.Starting || s.State == sentinel.Holding ||
-		slices.ContainsFunc(s.Nodes, func(n sentinel.Node) bool { return n.AwaitsKill }):
+	case len(replicas.Targets) > 0 || serverExpected(s):
 		r.waitingSince = now
 	case s.State == sentinel.Down:
 		replicas.Refusal = "no replica is linked to a master: " + s.Reason
@@ -34,6 +53,120 @@ func (r *replicaRouter) route(s *sentinel.Snapshot, now time.Time) proxy.Route {
 		replicas.Refusal = "no replica is linked to the master and loaded" + replicaFault(s.Nodes)
 	}
 	return replicas
+}
+
+func (r *router) replicasThenMaster(s *sentinel.Snapshot) proxy.Route {
+	replicas := proxy.Route{Gate: proxy.Open, Targets: r.nodes(s, linked)}
+	if len(replicas.Targets) == 0 {
+		return route.Master(s)
+	}
+	// Its clients leave as they come to rest. At a hold they must leave at once, so that the replicas' need not wait.
+	if s.State == sentinel.Serving && s.Gate == sentinel.Open {
+		master := route.Target(s.Master)
+		master.Standby = true
+		replicas.Targets, replicas.Fresh = append(replicas.Targets, master), s.Fresh
+	}
+	return replicas
+}
+
+func (r *router) anyNode(s *sentinel.Snapshot, now time.Time) proxy.Route {
+	isMaster := func(n *sentinel.Node) bool { return s.Master != nil && n.Name == s.Master.Name }
+	// All wait through a handover, which may come to nothing. In a longer outage the replicas go on alone.
+	withMaster := s.State == sentinel.Serving || s.State == sentinel.Holding && now.Sub(s.Since) < replicaPatience
+	nodes := proxy.Route{Gate: proxy.Open, Targets: r.nodes(s, func(n *sentinel.Node) bool {
+		if isMaster(n) {
+			return withMaster
+		}
+		return n.Up && n.Role == sentinel.RoleReplica && !n.Loading && !n.AwaitsKill
+	})}
+	if s.Master != nil && slices.ContainsFunc(nodes.Targets, func(t proxy.Target) bool { return t.ID == s.Master.ID }) {
+		nodes.Gate, nodes.Fresh = proxy.Gate(s.Gate), s.Fresh
+	}
+	switch {
+	case len(nodes.Targets) > 0 || serverExpected(s):
+		r.waitingSince = now
+	case s.State == sentinel.Down || now.Sub(r.waitingSince) > replicaPatience:
+		nodes.Refusal = "no node of this port can serve" + replicaFault(s.Nodes)
+	}
+	return nodes
+}
+
+func (r *router) sentinels(s *sentinel.Snapshot, now time.Time) proxy.Route {
+	var able []candidate
+	var taken []string
+	for _, v := range s.Sentinels {
+		c, served := r.place(func(server haproxycfg.Server) bool { return haproxystats.IsSentinel(server, &v) })
+		if id := cmp.Or(v.RunID, v.Addr.String()); served && v.Up && !slices.Contains(taken, id) {
+			// A Sentinel is not checked on demand, so it has no CheckedAt.
+			c.Target = route.Target(&sentinel.Node{ID: v.RunID + "@" + v.Addr.String(), Name: v.Name, Addr: v.Addr})
+			able, taken = append(able, c), append(taken, id)
+		}
+	}
+	sentinels := proxy.Route{Gate: proxy.Open, Targets: r.choose(able)}
+	switch {
+	case len(able) > 0 || s.State == sentinel.Starting || r.waitingSince.IsZero():
+		r.waitingSince = now
+	case now.Sub(r.waitingSince) > replicaPatience:
+		sentinels.Refusal = "no Sentinel of this port answers"
+	}
+	return sentinels
+}
+
+func serverExpected(s *sentinel.Snapshot) bool {
+	return s.State == sentinel.Starting || s.State == sentinel.Holding || slices.ContainsFunc(s.Nodes, func(n sentinel.Node) bool { return n.AwaitsKill })
+}
+
+// candidate is a server that can serve, and its place in the backend.
+type candidate struct {
+	proxy.Target
+	backup bool
+	order  int
+}
+
+func (r *router) nodes(s *sentinel.Snapshot, can func(*sentinel.Node) bool) []proxy.Target {
+	var able []candidate
+	for i := range s.Nodes {
+		n := &s.Nodes[i]
+		c, served := r.place(func(server haproxycfg.Server) bool { return slices.Contains(n.Listed, server.Address) })
+		if served && can(n) {
+			c.Target = route.Target(n)
+			able = append(able, c)
+		}
+	}
+	return r.choose(able)
+}
+
+// place finds the best of the backend's lines that lead to a server. One that has none comes after those that have.
+func (r *router) place(leadsToIt func(haproxycfg.Server) bool) (c candidate, served bool) {
+	listed := false
+	for i, server := range r.backend.Servers {
+		if !leadsToIt(server) {
+			continue
+		}
+		listed = true
+		if !server.Unserved && (!served || c.backup && !server.Backup) {
+			c, served = candidate{backup: server.Backup, order: i}, true
+		}
+	}
+	if !listed {
+		return candidate{order: len(r.backend.Servers)}, !r.backend.Restricts
+	}
+	return c, served
+}
+
+// choose makes standbys of those that are to get no new clients. They stay targets, so that none of theirs is closed.
+func (r *router) choose(able []candidate) []proxy.Target {
+	slices.SortStableFunc(able, func(a, b candidate) int { return a.order - b.order })
+	onBackups := !slices.ContainsFunc(able, func(c candidate) bool { return !c.backup })
+	onlyFirst := r.backend.Balance == haproxycfg.FirstListed || onBackups && !r.backend.AllBackups
+	var targets []proxy.Target
+	chosen := false
+	for _, c := range able {
+		c.Standby = c.backup != onBackups || onlyFirst && chosen
+		chosen = chosen || !c.Standby
+		targets = append(targets, c.Target)
+	}
+	return targets
 }
 
 // replicaFault names a node that may well be linked, but that baton cannot ask.

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/config"
 	"github.com/baton/baton/internal/haproxystats"
 	"github.com/baton/baton/metrics"
 )
@@ -31,18 +33,14 @@ const (
 
 // site is one HTTP listener.
 type site struct {
-	address  string
+	config.Site
 	listener net.Listener
 	mux      *http.ServeMux
-	// aliases leads from the paths that haproxy.cfg chose to baton's own.
-	aliases map[string]string
 }
 
-// openSites binds the health and metrics ports, which may be the same one.
 func (a *app) openSites(ctx context.Context) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(metrics.NewCollector(a.report), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	file := a.settings.HAProxy
 	if a.settings.HAProxyPath != "" {
 		var frontends []*haproxystats.Frontend
 		for _, p := range a.ports {
@@ -53,56 +51,78 @@ func (a *app) openSites(ctx context.Context) error {
 	// A compressor is a megabyte, which is more than it would save.
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: maxScrapes})
 
-	for _, address := range a.settings.HealthListen {
-		s, err := a.siteAt(ctx, address)
+	for _, settings := range a.settings.Sites {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.Address)
 		if err != nil {
-			return bindError("health-listen", err)
+			return bindError(settings.Flag, err)
 		}
-		health.Register(s.mux, a.report)
-		for _, page := range file.Pages {
-			s.aliases[page.HealthPath] = "/healthz"
+		s := site{settings, admitting{listener, settings.Admits}, http.NewServeMux()}
+		if s.Health {
+			health.Register(s.mux, a.report)
 		}
-	}
-	for _, address := range a.settings.MetricsListen {
-		s, err := a.siteAt(ctx, address)
-		if err != nil {
-			return bindError("metrics-listen", err)
+		if s.Metrics {
+			s.mux.Handle("GET /metrics", scrape)
 		}
-		s.mux.Handle("GET /metrics", scrape)
-		s.mux.Handle("GET /stats", health.StatsHandler(a.report))
-		for _, page := range file.Pages {
-			s.aliases[page.MetricsPath], s.aliases[page.StatsPath] = "/metrics", "/stats"
+		if s.Stats {
+			s.mux.Handle("GET /stats", health.StatsHandler(a.report))
 		}
+		a.sites = append(a.sites, s)
 	}
 	return nil
 }
 
 func bindError(flag string, err error) error {
 	remedy := "choose an address of this host that this user may bind, and check the open-files limit"
-	if errors.Is(err, syscall.EADDRINUSE) {
+	failed := new(net.OpError)
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
 		remedy = "stop what holds the port, or choose another"
+	case errors.As(err, &failed) && failed.Net == "unix":
+		remedy = "choose a free path, in a directory that exists and that this user may write to"
 	}
 	return fmt.Errorf("--%s: %w; %s", flag, err, remedy)
 }
 
-func (a *app) siteAt(ctx context.Context, address string) (site, error) {
-	if i := slices.IndexFunc(a.sites, func(s site) bool { return s.address == address }); i >= 0 {
-		return a.sites[i], nil
+func (s site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	route, open := s.route(r.URL.Path)
+	if route != r.URL.Path {
+		r.URL.Path, r.URL.RawPath = route, ""
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return site{}, err
+	switch {
+	case open || len(s.Users) == 0 || loggedIn(r, s.Users):
+		s.mux.ServeHTTP(w, r)
+	case route == "/readyz" && s.Health:
+		// A probe needs only the code. The reason names nodes, as the page does.
+		s.mux.ServeHTTP(codeOnly{w}, r)
+	default:
+		challenge(w, s.Realm)
 	}
-	s := site{address, listener, http.NewServeMux(), map[string]string{}}
-	a.sites = append(a.sites, s)
-	return s, nil
 }
 
-func (s site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if path, ok := s.aliases[r.URL.Path]; ok && r.URL.Path != "" {
-		r.URL.Path, r.URL.RawPath = path, ""
+// route returns which of baton's own paths answers, and whether it does so without a password.
+func (s site) route(path string) (route string, open bool) {
+	switch {
+	case slices.Contains(s.HealthPaths, path):
+		return "/healthz", true
+	case slices.Contains(s.MetricsPaths, path):
+		return "/metrics", true
+	case slices.Contains(s.StatsPaths, path):
+		return "/stats", false
+	case s.Health && (path == "/healthz" || path == "/readyz" || path == "/status"), s.Metrics && path == "/metrics":
+		return path, path == "/healthz"
+	case slices.ContainsFunc(s.StatsPaths, func(uri string) bool { return leadsToStats(uri, path) }):
+		return "/stats", false
 	}
-	s.mux.ServeHTTP(w, r)
+	return path, false
+}
+
+// leadsToStats takes a stats uri as a prefix, as HAProxy does. Its query is not asked for, since the
+// page's own links replace it. A program that asks for CSV or JSON is better off with no answer than with HTML.
+func leadsToStats(uri, path string) bool {
+	if before, _, hasQuery := strings.Cut(uri, "?"); hasQuery {
+		return path == before
+	}
+	return strings.HasPrefix(path, uri) && !strings.Contains(path, ";csv") && !strings.Contains(path, ";json")
 }
 
 func (s site) serve(ctx context.Context, log *zap.Logger, connections int) {

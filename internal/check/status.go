@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/haproxycfg"
 )
 
 const (
@@ -20,14 +21,17 @@ const (
 	maxStatusBytes = 4 << 20
 )
 
-// FetchStatus asks the baton whose health port listens at address.
-func FetchStatus(ctx context.Context, address string) (*health.Status, error) {
+// FetchStatus asks the baton whose health port listens at address, as the first of its users if it has any.
+func FetchStatus(ctx context.Context, address string, users []haproxycfg.User) (*health.Status, error) {
 	if host, port, _ := net.SplitHostPort(address); host == "" || net.ParseIP(host).IsUnspecified() {
 		address = net.JoinHostPort("127.0.0.1", port)
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/status", nil)
 	if err != nil {
 		return nil, err
+	}
+	if len(users) > 0 {
+		request.SetBasicAuth(users[0].Name, users[0].Password)
 	}
 	// A transport of its own, because a pod's HTTP_PROXY is not for this.
 	client := http.Client{Timeout: statusTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
@@ -36,6 +40,9 @@ func FetchStatus(ctx context.Context, address string) (*health.Status, error) {
 		return nil, fmt.Errorf("%w; check that baton is running, and give its --health-listen", err)
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusUnauthorized {
+		return nil, fmt.Errorf("%s wants the password of its stats page; give the haproxy.cfg that it runs with to -f", address)
+	}
 	var status health.Status
 	if err := json.NewDecoder(io.LimitReader(response.Body, maxStatusBytes)).Decode(&status); err != nil || status.State == "" {
 		return nil, fmt.Errorf("what answers at %s is not baton's health port; give its --health-listen", address)

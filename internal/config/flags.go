@@ -17,6 +17,7 @@ const (
 	kindFile     = "file"
 	kindDuration = "duration"
 	kindNumber   = "number"
+	kindMode     = "mode"
 	kindSwitch   = "bool"
 )
 
@@ -28,8 +29,11 @@ func flagSpecs() []flagSpec {
 		{"redis", kindList, "", "nodes as host[:6379], to dial in place of what Sentinel announces; enough on its own"},
 		{"address-map", kindList, "", "announced=reachable, each a host or host:port, for addresses that only the nodes can reach"},
 		{"master-name", kindName, "", "the Sentinel group to follow (default: the only one)"},
-		{"listen", kindAddress, ":6379", "where clients reach the master"},
+		{"listen", kindAddress, ":6379", "where clients reach the master: host:port or unix:PATH"},
 		{"replica-listen", kindAddress, "", "where clients reach the replicas (default: off)"},
+		{"replica-fallback", kindSwitch, "false", "while there is no replica, lead the replica port to the master"},
+		{"socket-mode", kindMode, "", "permissions of the Unix sockets, such as 660 (default: by the umask)"},
+		{"allow", kindList, "", "networks or addresses that may use the client ports (default: everyone)"},
 		{"health-listen", kindAddress, ":8888", "where /healthz, /readyz and /status are served, or off"},
 		{"metrics-listen", kindAddress, ":9101", "where /metrics and /stats are served, or off"},
 		{"username", kindName, "", "ACL user for baton's own checks of Redis; clients bring their own"},

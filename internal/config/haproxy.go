@@ -35,17 +35,18 @@ func flagValues(c *haproxycfg.Config) map[string]string {
 	serverTLS := terminated(c)
 	var health, metrics []string
 	for _, page := range c.Pages {
-		if page.HealthPath != "" {
+		if hasHealth(page) {
 			health = append(health, page.Listen...)
 		}
-		if page.MetricsPath+page.StatsPath != "" {
+		if hasMetrics(page) {
 			metrics = append(metrics, page.Listen...)
 		}
 	}
 	values := map[string]string{
 		"sentinel": list(c.Sentinels.Addresses()), "master-name": c.Group, "dns-server": list(c.DNSServers),
-		"listen": list(c.First(haproxycfg.Master).Listen), "replica-listen": list(c.First(haproxycfg.Replicas).Listen),
-		"health-listen": cmp.Or(list(health), off), "metrics-listen": cmp.Or(list(metrics), off),
+		"listen": list(c.First(haproxycfg.Master).Listen), "replica-listen": list(firstForReplicas(c).Listen),
+		"replica-fallback": strconv.FormatBool(firstForReplicas(c).Leads == haproxycfg.ReplicasThenMaster),
+		"health-listen":    cmp.Or(list(health), off), "metrics-listen": cmp.Or(list(metrics), off),
 		"username": c.First(haproxycfg.Master).Backend.Login.Username, "sentinel-username": c.Sentinels.Login.Username,
 		"tls-cert-file": serverTLS.CertFile, "tls-client-ca-file": serverTLS.ClientCAFile,
 		"tls-passthrough": strconv.FormatBool(c.First(haproxycfg.Master).Backend.TLS.Checks && !c.First(haproxycfg.Master).Backend.TLS.Data),
@@ -81,10 +82,12 @@ func (r *reader) findKeys() {
 	}
 }
 
-// terminated returns the TLS of whichever frontend has it. If both have, it is the same.
+// terminated returns the TLS of whichever frontends have it, which is the same in all.
 func terminated(c *haproxycfg.Config) haproxycfg.ServerTLS {
-	if c.First(haproxycfg.Master).TLS.CertFile != "" {
-		return c.First(haproxycfg.Master).TLS
+	for _, f := range c.Frontends {
+		if f.TLS.CertFile != "" {
+			return f.TLS
+		}
 	}
-	return c.First(haproxycfg.Replicas).TLS
+	return haproxycfg.ServerTLS{}
 }

@@ -24,9 +24,9 @@ type Settings struct {
 	// Passthrough has clients' bytes go to Redis as they are, although baton's own checks use TLS.
 	Passthrough bool
 
-	Master, Replica Port
-	// Each port is a list of addresses, and empty if it is off.
-	HealthListen, MetricsListen []string
+	// Ports begins with the master's.
+	Ports []Port
+	Sites []Site
 
 	HoldTimeout, IdleTimeout, DrainTimeout time.Duration
 	Discover, Fence, Demote                bool
@@ -51,14 +51,6 @@ type Access struct {
 	TLS func(host string) *tls.Config
 }
 
-// Port is a port for clients.
-type Port struct {
-	Listen []string
-	// TLS is nil unless baton terminates it.
-	TLS    *tls.Config
-	Sticky bool
-}
-
 // Warning is a setting that works, and should not stay as it is.
 type Warning struct{ Cause, Remedy string }
 
@@ -72,7 +64,7 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 	}
 	file = cmp.Or(file, &haproxycfg.Config{})
 	s := &Settings{
-		Sentinels:      r.addresses("sentinel", 26379),
+		Sentinels:      r.sentinels(file),
 		Nodes:          r.nodes(file),
 		AddressMap:     r.addressMap("address-map"),
 		MasterName:     r.word("master-name"),
@@ -80,8 +72,7 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 		Sentinel:       r.access("sentinel", "sentinel-", "SENTINELAUTH", &file.Sentinels),
 		DNSServers:     r.dnsServers("dns-server"),
 		Passthrough:    r.enabled("tls-passthrough"),
-		HealthListen:   r.listen("health-listen"),
-		MetricsListen:  r.listen("metrics-listen"),
+		Sites:          r.sites(file),
 		HoldTimeout:    r.duration("hold-timeout"),
 		IdleTimeout:    r.duration("idle-timeout"),
 		DrainTimeout:   r.duration("drain-timeout"),
@@ -94,26 +85,21 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 		HAProxy:        file,
 		HAProxyPath:    r.filePath,
 	}
-	secure := r.serverTLS(terminated(file).MinVersion)
-	s.Master, s.Replica = r.port("listen", secure, file.First(haproxycfg.Master)), r.port("replica-listen", secure, file.First(haproxycfg.Replicas))
+	s.Ports = r.ports(s)
 	r.checkTogether(s)
 	s.Secrets, s.Warnings, s.Summary = r.secrets, r.warnings, r.summary(s)
 	return s, r.err
 }
 
-// HealthListen reads that one setting, for a command that only asks a running baton.
-func HealthListen(flags *pflag.FlagSet, getenv func(string) string) ([]string, error) {
-	r := &reader{flags: flags, getenv: getenv}
-	if !r.given("health-listen") {
-		if _, err := r.loadHAProxy(); err != nil {
-			return nil, err
+// sentinels adds those that a port leads to, even if --sentinel replaces the file's.
+func (r *reader) sentinels(file *haproxycfg.Config) []string {
+	all := r.addresses("sentinel", 26379)
+	for _, f := range file.Frontends {
+		if f.Leads == haproxycfg.Sentinels {
+			all = distinct(append(all, f.Backend.Addresses()...))
 		}
 	}
-	addresses := r.listen("health-listen")
-	if len(addresses) == 0 {
-		r.fail("health-listen", "the port is off, so there is nothing to ask", "give the address of a running baton")
-	}
-	return addresses, r.err
+	return all
 }
 
 // nodes adds the file's servers to --redis, since its ports are defined by them.
@@ -140,13 +126,6 @@ func distinct(items []string) []string {
 		}
 	}
 	return all
-}
-
-func (r *reader) port(flag string, secure *tls.Config, frontend *haproxycfg.Frontend) Port {
-	if frontend.Name != "" && frontend.TLS.CertFile == "" && !r.given("tls-cert-file") {
-		secure = nil // the file has TLS on its other frontend only
-	}
-	return Port{Listen: r.listen(flag), TLS: secure, Sticky: frontend.Backend.Balance == haproxycfg.BySource}
 }
 
 // access reads the user, password and TLS for one kind of peer. The password is the
@@ -185,20 +164,23 @@ func (r *reader) checkTogether(s *Settings) {
 	if len(s.Sentinels)+len(s.Nodes) == 0 {
 		r.fail("sentinel", "no Sentinel is given", "write --sentinel host:26379,host:26379, or set BATON_SENTINEL, or list the nodes with --redis, or name a haproxy.cfg with -f")
 	}
-	if len(s.Master.Listen) == 0 {
+	if len(s.Ports[0].Listen) == 0 {
 		r.fail("listen", "the master's port cannot be off", "write :6379, or host:port")
 	}
 	if s.HoldTimeout == 0 {
 		r.fail("hold-timeout", "every failover would fail its clients", "give a duration above zero, such as 30s")
 	}
-	if s.Passthrough && (s.Redis.TLS == nil || s.Master.TLS != nil) {
+	if s.Passthrough && (s.Redis.TLS == nil || s.Ports[0].TLS != nil) {
 		r.fail("tls-passthrough", "it needs Redis to speak TLS, and baton not to terminate it", "set --redis-tls, and leave out --tls-cert-file")
 	}
-	taken := slices.Concat(s.HealthListen, s.MetricsListen)
-	for i, flag := range []string{"listen", "replica-listen"} {
-		for _, address := range []Port{s.Master, s.Replica}[i].Listen {
+	var taken []string
+	for _, site := range s.Sites {
+		taken = append(taken, site.Address)
+	}
+	for _, p := range s.Ports {
+		for _, address := range p.Listen {
 			if !strings.HasSuffix(address, ":0") && slices.Contains(taken, address) {
-				r.fail(flag, address+" is also the address of another port", "give each its own")
+				r.fail(p.Flag, address+" is also the address of another port", "give each its own")
 			}
 			taken = append(taken, address)
 		}
@@ -218,6 +200,16 @@ func (r *reader) summary(s *Settings) []string {
 	}
 	if len(s.Nodes) > 0 {
 		lines = append(lines, "nodes: "+strings.Join(slices.Sorted(slices.Values(s.Nodes)), ","))
+	}
+	for _, p := range s.Ports {
+		if p.Frontend.Name != "" {
+			lines = append(lines, p.describe())
+		}
+	}
+	for _, site := range s.Sites {
+		if len(site.Users)+len(site.rules) > 0 {
+			lines = append(lines, fmt.Sprintf("HTTP port %s: password set %v, source rules %v", site.Address, len(site.Users) > 0, len(site.rules) > 0))
+		}
 	}
 	set := func(a Access) bool { return len(a.Password.Candidates()) > 0 }
 	return append(lines, fmt.Sprintf("password set: Redis %v, Sentinel %v", set(s.Redis), set(s.Sentinel)))

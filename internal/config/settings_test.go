@@ -55,8 +55,8 @@ func TestFlagsBeatTheEnvironment(t *testing.T) {
 		"BATON_SENTINEL": "env", "BATON_HOLD_TIMEOUT": " 5S\n", "BATON_FENCE": "No", "BATON_LISTEN": "7000", "BATON_DRAIN_TIMEOUT": "",
 		"BATON_PORT": "tcp://127.0.0.1:6379", "BATON_METRICS_LISTEN": "OFF", "BATON_PASSWORD": "first", "AUTH": "second", "SENTINELAUTH": "third\n",
 	}, "--sentinel=flag")
-	if !slices.Equal(s.Sentinels, []string{"flag:26379"}) || s.HoldTimeout != 5*time.Second || s.Fence || s.Master.Listen[0] != ":7000" ||
-		s.DrainTimeout != 25*time.Second || s.MetricsListen != nil || s.Redis.Password.Candidates()[0] != "first" || s.Sentinel.Password.Candidates()[0] != "third" {
+	if !slices.Equal(s.Sentinels, []string{"flag:26379"}) || s.HoldTimeout != 5*time.Second || s.Fence || s.Ports[0].Listen[0] != ":7000" ||
+		s.DrainTimeout != 25*time.Second || len(s.Sites) != 1 || s.Redis.Password.Candidates()[0] != "first" || s.Sentinel.Password.Candidates()[0] != "third" {
 		t.Errorf("got %+v", s)
 	}
 }
@@ -77,6 +77,9 @@ func TestWrongSettingsNameTheirFlag(t *testing.T) {
 		"--sentinel=" + strings.Repeat("a,", 65), "--dns-server=name", "--listen=off", "--listen=a b:1", "--listen=:8888", "--health-listen=:http",
 		"--hold-timeout=30", "--hold-timeout=0", "--idle-timeout=-1s", "--fence=maybe", "--max-connections=0", "--max-connections=1e4",
 		"--log-level=loud", "--log-format=xml", "--master-name=a b", "--username=alone", "--password-file=/absent", "--password-file=/dev/zero",
+		"--allow=", "--allow=example.test", "--allow=127.0.0.0/33", "--allow=fe80::1%eth0", "--allow=::ffff:0:0/95", "--allow=" + strings.Repeat("::1,", 4097),
+		"--listen=unix:", "--listen=unix:@abstract", "--listen=unix:/" + strings.Repeat("x", 107), "--health-listen=unix:/tmp/health",
+		"--socket-mode=rw", "--socket-mode=888", "--socket-mode=0", "--socket-mode=4755", "--replica-fallback=true",
 		"--redis=a:0", "--redis=6379", "--redis=redis://u:hunter2@a", "--address-map=a", "--address-map=a=", "--address-map==b", "--address-map=a=b=c",
 		"--address-map=a=b,a=c", "--address-map=a=b,A=c", "--address-map=a=redis://u:hunter2@b",
 		"--sentinel-password-file=" + writeFile(t, "\n"), "--password-file=" + writeFile(t, "\xff\xfep\x00"),

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -95,37 +94,6 @@ func (r *reader) dnsServers(name string) []string {
 		}
 	}
 	return servers
-}
-
-// listen returns nothing for a port that is off.
-func (r *reader) listen(name string) []string {
-	if strings.EqualFold(r.text(name), off) {
-		return nil
-	}
-	var all []string
-	for _, text := range r.list(name) {
-		if !strings.Contains(text, ":") {
-			text = ":" + text
-		}
-		host, port, err := net.SplitHostPort(text)
-		if host == "*" {
-			host = ""
-		}
-		if err == nil {
-			_, err = strconv.ParseUint(port, 10, 16)
-		}
-		if err == nil && host != "" {
-			_, err = address.New(host, "1")
-		}
-		if err != nil {
-			r.reject(name, "an address to listen on", "write :port, host:port or [IPv6]:port")
-		}
-		text = net.JoinHostPort(host, port)
-		if !slices.Contains(all, text) {
-			all = append(all, text)
-		}
-	}
-	return all
 }
 
 func (r *reader) list(name string) []string { return split(r.text(name)) }

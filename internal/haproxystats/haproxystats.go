@@ -3,15 +3,13 @@
 package haproxystats
 
 import (
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/address"
 	"github.com/baton/baton/internal/haproxycfg"
-	"github.com/baton/baton/internal/scrape"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
 )
@@ -48,7 +46,8 @@ type Frontend struct {
 	mu      sync.Mutex
 	backend upness
 	servers []upness
-	active  int
+	// active and backups are the servers in use.
+	active, backups int
 }
 
 // NewFrontend starts with everything down.
@@ -61,106 +60,50 @@ func NewFrontend(config *haproxycfg.Frontend, now time.Time) *Frontend {
 func (f *Frontend) LabelAndObserve(s *sentinel.Snapshot, targets []proxy.Target, now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.active, f.backups = len(targets), 0
 	for i, server := range f.config.Backend.Servers {
-		n := node(s, server.Address)
-		at := slices.IndexFunc(targets, func(t proxy.Target) bool { return t.ID == n.ID })
-		if at >= 0 {
-			targets[at].Label = server.Name
+		up := false
+		for _, p := range peers(s, f.config.Leads, server) {
+			at := slices.IndexFunc(targets, func(t proxy.Target) bool { return t.Addr == p.addr })
+			if at < 0 {
+				continue
+			}
+			if server.Backup && targets[at].Label == "" {
+				f.active, f.backups = f.active-1, f.backups+1
+			}
+			targets[at].Label, up = server.Name, up || p.Up
 		}
-		f.servers[i].set(at >= 0 && n.Up, now)
+		f.servers[i].set(up, now)
 	}
-	f.active = len(targets)
-	f.backend.set(f.active > 0, now)
+	f.backend.set(len(targets) > 0, now)
 }
 
-// node looks at aliases too: the file has names where Sentinel may have IP addresses.
-func node(s *sentinel.Snapshot, address string) sentinel.Node {
-	for _, n := range s.Nodes {
-		if n.Name == address || slices.Contains(n.Aliases, address) {
-			return n
-		}
-	}
-	return sentinel.Node{}
+// peer is a node or a Sentinel.
+type peer struct {
+	sentinel.Contact
+	addr netip.AddrPort
 }
 
-// NewCollector returns the haproxy_* metrics. frontends is in the order of the
-// report's ports, with nil for one that the file does not have.
-func NewCollector(frontends []*Frontend, report func() *health.Report) prometheus.Collector {
-	return scrape.Collector("haproxy_", func(w scrape.Writer) {
-		r := report()
-		w.Gauge("process_start_time_seconds", "When baton started.", float64(r.Started.Unix()))
-		for i, f := range frontends {
-			if f != nil {
-				f.collect(w, r, r.Ports[i].Stats)
+// peers returns those that a server stands for: one, unless it is a template.
+func peers(s *sentinel.Snapshot, leads haproxycfg.Destination, server haproxycfg.Server) []peer {
+	var all []peer
+	if leads == haproxycfg.Sentinels {
+		for _, v := range s.Sentinels {
+			if IsSentinel(server, &v) {
+				all = append(all, peer{v.Contact, v.Addr})
 			}
 		}
-	})
-}
-
-func (f *Frontend) collect(w scrape.Writer, r *health.Report, stats proxy.Stats) {
-	// Copied, because the watcher must not wait for a scrape.
-	f.mu.Lock()
-	backendUp, serversUp, active := f.backend, slices.Clone(f.servers), f.active
-	f.mu.Unlock()
-
-	var all proxy.ServerStats
-	for _, s := range stats.Servers {
-		all.Open += s.Open
-		all.Dials += s.Dials
-		all.DialFailures += s.DialFailures
-		all.Links += s.Links
-		all.RequestBytes += s.RequestBytes
-		all.ReplyBytes += s.ReplyBytes
+		return all
 	}
-	all.Peak = stats.Peak
-
-	front := w.Under("frontend_").With("proxy", f.config.Name)
-	collectStatus(front, !r.Draining, "UP", "DOWN")
-	collectSessions(front, proxy.ServerStats{Open: stats.Open, Peak: stats.Peak, Links: stats.Accepted, RequestBytes: all.RequestBytes, ReplyBytes: all.ReplyBytes})
-	front.Gauge("limit_sessions", "The most clients at a time.", float64(stats.Limit))
-	front.Counter("connections_total", "Clients accepted or turned away.", stats.Accepted+stats.Rejected)
-	front.Counter("denied_connections_total", "Clients turned away at the limit.", stats.Rejected)
-
-	back := w.Under("backend_").With("proxy", f.config.Backend.Name)
-	collectStatus(back, backendUp.up, "UP", "DOWN")
-	collectLinks(back, all, backendUp)
-	back.Gauge("limit_sessions", "The most clients at a time.", float64(stats.Limit))
-	back.Gauge("active_servers", "Servers in use.", float64(active))
-	back.Gauge("backup_servers", "Always 0: a file with backup servers is refused.", 0)
-	back.Gauge("current_queue", "Clients being held.", float64(stats.Held))
-	back.Counter("connection_errors_total", "Clients answered -MASTERDOWN.", stats.Refused)
-	back.Counter("client_aborts_total", "Clients that left while a request of theirs was held.", stats.Abandoned)
-	back.Counter("server_aborts_total", "Clients closed because their server went.", stats.Dropped)
-
-	for i, server := range f.config.Backend.Servers {
-		one, counts := w.Under("server_").With("proxy", f.config.Backend.Name).With("server", server.Name), stats.Servers[server.Name]
-		collectStatus(one, serversUp[i].up, "UP", "DOWN", "MAINT", "DRAIN", "NOLB")
-		collectLinks(one, counts, serversUp[i])
-		one.Counter("connection_errors_total", "Failed attempts to connect a client.", counts.DialFailures)
-		// HAProxy counts only the failures of a server that was up, not each of an outage.
-		one.Counter("check_failures_total", "Times that it stopped answering.", node(r.Snapshot, server.Address).Flaps)
-		one.Gauge("check_last_change_seconds", "Time since it came into use, or went out of it.", time.Since(serversUp[i].changedAt).Seconds())
+	for _, n := range s.Nodes {
+		if slices.Contains(n.Listed, server.Address) {
+			all = append(all, peer{n.Contact, n.Addr})
+		}
 	}
+	return all
 }
 
-func collectStatus(w scrape.Writer, up bool, states ...string) {
-	for _, state := range states {
-		w.With("state", state).Flag("status", "1 for the current state.", state == "UP" && up || state == "DOWN" && !up)
-	}
-}
-
-func collectSessions(w scrape.Writer, s proxy.ServerStats) {
-	w.Gauge("current_sessions", "Connections now.", float64(s.Open))
-	w.Gauge("max_sessions", "The most connections that there have been.", float64(s.Peak))
-	w.Counter("sessions_total", "Connections made.", s.Links)
-	w.Counter("bytes_in_total", "Bytes of requests.", s.RequestBytes)
-	w.Counter("bytes_out_total", "Bytes of replies.", s.ReplyBytes)
-}
-
-func collectLinks(w scrape.Writer, s proxy.ServerStats, u upness) {
-	collectSessions(w, s)
-	w.Counter("connection_attempts_total", "Attempts to connect a client.", s.Dials)
-	w.Counter("retry_warnings_total", "Attempts that failed and were left to be tried again.", s.DialFailures)
-	w.Counter("check_up_down_total", "Times that it went out of use.", u.falls)
-	w.Seconds("downtime_seconds_total", "Time out of use.", u.totalDowntime(time.Now()))
+// IsSentinel reports whether a server of the file leads to that Sentinel. One from an SRV record goes by the record's name.
+func IsSentinel(server haproxycfg.Server, v *sentinel.Sentinel) bool {
+	return v.Name == server.Address || address.IsService(server.Address) && !v.Learned
 }

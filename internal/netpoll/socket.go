@@ -1,9 +1,7 @@
 package netpoll
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
 	"os"
@@ -84,39 +82,6 @@ func tune(fd int) error {
 		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPCNT, keepAliveCount),
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1),
 	)
-}
-
-// Listen binds a host:port with plain TCP, whose options every kernel can set.
-func Listen(address string) (net.Listener, error) {
-	var config net.ListenConfig
-	config.SetMultipathTCP(false)
-	return config.Listen(context.Background(), "tcp", address)
-}
-
-// TakeOver closes a TCP listener, and returns its socket, which Go's own poller
-// no longer watches. Accepted sockets inherit its options.
-func TakeOver(listener net.Listener) (int, error) {
-	defer listener.Close()
-	tcp, ok := listener.(*net.TCPListener)
-	if !ok {
-		return -1, fmt.Errorf("listen on %s: a %T is not a *net.TCPListener", listener.Addr(), listener)
-	}
-	raw, err := tcp.SyscallConn()
-	if err != nil {
-		return -1, err
-	}
-	var fd int
-	var dupErr error
-	err = raw.Control(func(original uintptr) {
-		dupErr = tune(int(original))
-		if dupErr == nil {
-			fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0)
-		}
-	})
-	if err := errors.Join(err, dupErr); err != nil {
-		return -1, fmt.Errorf("listen on %s: %w", listener.Addr(), err)
-	}
-	return fd, nil
 }
 
 // Accept returns the next client of a listening socket, and where it comes from.

@@ -44,6 +44,8 @@ const (
 	Swap
 	// Cross closes the link, takes up the one that was set aside, and reports Linked.
 	Cross
+	// Return closes the link, if any, takes up the one that was set aside, and reports Returned.
+	Return
 
 	// Close closes the client in the ordinary course of things, and reports Closed.
 	// The rest are Close for a particular reason.
@@ -67,7 +69,7 @@ func (a Action) String() string {
 		Stay: "stay", Sniff: "sniff", Relay: "relay", Hold: "hold", Dial: "dial", Queue: "queue", Link: "link",
 		Unlink: "unlink", TimeOutDial: "time out dial", PassEOF: "pass EOF", DiscardRequests: "discard requests",
 		Invalidate: "invalidate", HoldRefusal: "hold refusal", Recheck: "recheck", Release: "release", Recall: "recall", Resend: "resend",
-		Mark: "mark", Swap: "swap", Cross: "cross",
+		Mark: "mark", Swap: "swap", Cross: "cross", Return: "return",
 		Close: "close", CloseIfSilent: "close if silent", CloseGone: "close: gone", CloseAbandoned: "close: abandoned",
 		CloseRefused: "close: refused", CloseDropped: "close: dropped", CloseReplayFailed: "close: replay failed",
 	}[a]

@@ -6,7 +6,7 @@
 // then watches the sockets for ClientInterest and ServerInterest.
 //
 // The states are in state.go. The bytes that pass change those of the conversation (conversation.go,
-// replies.go); every other change is in transitions.go, or for a move in leaving.go and crossing.go. What the gate lets
+// replies.go); every other change is in transitions.go, or for a move in leaving.go, crossing.go and shift.go. What the gate lets
 // through is in gate.go.
 package session
 
@@ -41,10 +41,15 @@ type Session struct {
 	commit    commit
 	// dialFailed says that a dial has failed since the latest working link.
 	dialFailed bool
+	// shifting says that the link to serverID is set aside, while one to dialID is tried.
+	shifting bool
 }
 
 // Phase returns the state of the link.
 func (s *Session) Phase() Phase { return s.phase }
+
+// ServerID returns the server of the latest working link.
+func (s *Session) ServerID() string { return s.serverID }
 
 // DialID returns the server of the latest dial.
 func (s *Session) DialID() string { return s.dialID }

@@ -21,7 +21,11 @@ func (d Direction) String() string { return [...]string{"to server", "to client"
 //
 //	Linked ─▶ Unlinked ─▶ Dialing ─▶ Replaying ─▶ Bridging ─▶ Proving ─▶ Linked
 //
-// and has a second link, which is set aside, from the second of these.
+// and has a second link, which is set aside, from the second of these. A shift sets the link aside too, and goes
+//
+//	Linked ─▶ Dialing ─▶ Replaying ─▶ Linked
+//
+// or, if anything fails, back to Linked on the link that it had.
 type Phase uint8
 
 const (

@@ -40,6 +40,9 @@ func (s *Session) Next(c *Conditions) Action {
 	if s.crossing != nil {
 		return s.nextCrossing(c)
 	}
+	if s.shifting {
+		return s.nextShifting(c)
+	}
 	switch s.phase {
 	case Linked:
 		return s.nextLinked(c)
@@ -345,6 +348,8 @@ func (s *Session) ReplaySent(n int) { s.replay.unsent = s.replay.unsent[n:] }
 func (s *Session) Replayed(piece []byte) (taken int, action Action) {
 	taken, ok := s.replay.swallow(piece)
 	switch {
+	case !ok && s.shifting:
+		return taken, Return
 	case !ok:
 		return taken, CloseReplayFailed
 	case !s.replay.done():
@@ -372,8 +377,10 @@ func (s *Session) Linked(c *Conditions, now time.Time) (moved bool) {
 		s.hold = released
 	}
 	s.phase, s.serverID, s.replay, s.crossing = Linked, s.dialID, nil, nil
-	s.lostAt, s.dialFailed = time.Time{}, false
-	s.noteTraffic(c)
+	if !s.shifting {
+		s.noteTraffic(c)
+	}
+	s.lostAt, s.dialFailed, s.shifting = time.Time{}, false, false
 	return moved
 }
 
@@ -411,5 +418,5 @@ func (s *Session) DialFailed() {
 func (s *Session) Closed() {
 	s.Unlinked()
 	s.pin() // which gives back what is shared
-	s.phase, s.crossing = Closed, nil
+	s.phase, s.crossing, s.shifting = Closed, nil, false
 }

@@ -27,7 +27,7 @@ type Tunnel struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	grace  time.Duration
-	// client is the TCP socket of a terminated connection.
+	// client is the socket of a terminated connection.
 	client syscall.RawConn
 	// failure is why a link to a server could not be made.
 	failure atomic.Pointer[error]
@@ -105,7 +105,7 @@ func (g *Group) newTunnel(grace time.Duration) *Tunnel {
 	return t
 }
 
-// Terminate takes over an accepted TCP socket and shakes hands on it, in the background.
+// Terminate takes over an accepted socket and shakes hands on it, in the background.
 // If that succeeds, deliver is given the socket of the plain text. Last, when the
 // tunnel's descriptors are closed, ended is given nil, or why there was no delivery.
 func (g *Group) Terminate(fd int, config *tls.Config, deliver func(fd int, t *Tunnel), ended func(error)) {
@@ -121,9 +121,11 @@ func (g *Group) terminate(fd int, config *tls.Config, deliver func(int, *Tunnel)
 	}
 	defer raw.Close()
 	defer context.AfterFunc(t.ctx, func() { _ = raw.Close() })()
-	// Neither call fails on an open TCP socket. ToConn has put Go's keepalive in place of the listener's.
-	t.client, _ = raw.(*net.TCPConn).SyscallConn()
-	_ = raw.(*net.TCPConn).SetKeepAliveConfig(netpoll.KeepAlive())
+	// Neither call fails on an open socket. ToConn has put Go's keepalive in place of the listener's.
+	t.client, _ = raw.(syscall.Conn).SyscallConn()
+	if tcp, ok := raw.(*net.TCPConn); ok {
+		_ = tcp.SetKeepAliveConfig(netpoll.KeepAlive())
+	}
 	secure, err := g.handshake(raw, tls.Server, config)
 	if plain := new(tls.RecordHeaderError); errors.As(err, plain) && plain.Conn != nil {
 		_, _ = raw.Write([]byte("-ERR this port requires TLS, and the client sent plain text\r\n"))

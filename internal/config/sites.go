@@ -1,0 +1,110 @@
+package config
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/baton/baton/internal/access"
+	"github.com/baton/baton/internal/haproxycfg"
+	"github.com/baton/baton/internal/netpoll"
+)
+
+// Site is one HTTP port.
+type Site struct {
+	// Flag is the setting that gave the address.
+	Address, Flag string
+	// Health stands for /healthz, /readyz and /status, Metrics for /metrics, and Stats for /stats.
+	Health, Metrics, Stats bool
+	// The paths that haproxy.cfg chose.
+	HealthPaths, MetricsPaths, StatsPaths []string
+	// Users, if there are any, are those who may see more than HealthPaths, MetricsPaths and the probes' codes.
+	Users []haproxycfg.User
+	Realm string
+
+	// rules has those of each page that is served here.
+	rules []access.Rules
+}
+
+// Admits reports whether every page that is served here admits the client.
+func (s Site) Admits(client netip.Addr) bool {
+	return !slices.ContainsFunc(s.rules, func(rules access.Rules) bool { return !rules.Admits(client) })
+}
+
+func hasHealth(page haproxycfg.Page) bool  { return page.HealthPath != "" }
+func hasMetrics(page haproxycfg.Page) bool { return page.MetricsPath+page.StatsPath != "" }
+
+// sites reads the health and the metrics ports, which may be the same.
+func (r *reader) sites(file *haproxycfg.Config) []Site {
+	var all []Site
+	at := func(flag, address string) *Site {
+		if strings.HasPrefix(address, netpoll.UnixPrefix) {
+			r.fail(flag, "only a port for clients can be a Unix socket", "write :port or host:port")
+		}
+		i := slices.IndexFunc(all, func(s Site) bool { return s.Address == address })
+		if i < 0 {
+			i, all = len(all), append(all, Site{Address: address, Flag: flag})
+		}
+		return &all[i]
+	}
+	for _, address := range r.listen("health-listen") {
+		s := at("health-listen", address)
+		s.Health = true
+		for _, page := range r.pagesAt(s, "health-listen", file, hasHealth) {
+			s.guard(page)
+			s.HealthPaths = appendPath(s.HealthPaths, page.HealthPath)
+		}
+	}
+	guarded := slices.ContainsFunc(file.Pages, func(page haproxycfg.Page) bool { return page.StatsPath != "" && len(page.Users)+len(page.Access) > 0 })
+	for _, address := range r.listen("metrics-listen") {
+		s := at("metrics-listen", address)
+		for _, page := range r.pagesAt(s, "metrics-listen", file, hasMetrics) {
+			s.guard(page)
+			s.MetricsPaths, s.StatsPaths = appendPath(s.MetricsPaths, page.MetricsPath), appendPath(s.StatsPaths, page.StatsPath)
+		}
+		// A page that is guarded on one port is not given away on another.
+		s.Metrics, s.Stats = true, !guarded || len(s.StatsPaths) > 0
+	}
+	return all
+}
+
+// pagesAt returns the pages of one kind that a site serves. A flag moves them all to its address.
+func (r *reader) pagesAt(s *Site, flag string, file *haproxycfg.Config, ofKind func(haproxycfg.Page) bool) []haproxycfg.Page {
+	return slices.DeleteFunc(slices.Clone(file.Pages), func(page haproxycfg.Page) bool {
+		return !ofKind(page) || !r.given(flag) && !slices.Contains(r.listenAddresses(flag, page.Listen), s.Address)
+	})
+}
+
+func (s *Site) guard(page haproxycfg.Page) {
+	s.Users, s.Realm = append(s.Users, page.Users...), cmp.Or(s.Realm, page.Realm)
+	if len(page.Access) > 0 {
+		s.rules = append(s.rules, page.Access)
+	}
+}
+
+func appendPath(paths []string, path string) []string {
+	if path == "" {
+		return paths
+	}
+	return append(paths, path)
+}
+
+// HealthSite reads that one port, for a command that only asks a running baton.
+func HealthSite(flags *pflag.FlagSet, getenv func(string) string) (Site, error) {
+	r := &reader{flags: flags, getenv: getenv}
+	// With the address given, the file is wanted only for a password.
+	file, err := r.loadHAProxy()
+	if err != nil && !r.given("health-listen") {
+		return Site{}, err
+	}
+	if len(r.listen("health-listen")) == 0 {
+		r.fail("health-listen", "the port is off, so there is nothing to ask", "give the address of a running baton")
+	}
+	if r.err != nil {
+		return Site{}, r.err
+	}
+	return r.sites(cmp.Or(file, &haproxycfg.Config{}))[0], nil
+}

@@ -1,0 +1,168 @@
+package haproxystats
+
+import (
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/scrape"
+	"github.com/baton/baton/proxy"
+)
+
+// Ports may share a frontend's name or a backend, and a series must appear once. So their counts are added up by name.
+type (
+	frontendSum struct {
+		sessions   proxy.ServerStats
+		turnedAway uint64
+	}
+	backendSum struct {
+		upness
+		links                       proxy.ServerStats
+		active, backups             int
+		held                        int64
+		refused, abandoned, dropped uint64
+		servers                     map[string]*serverSum
+	}
+	serverSum struct {
+		upness
+		links proxy.ServerStats
+		flaps uint64
+	}
+)
+
+// NewCollector returns the haproxy_* metrics. frontends is in the order of the
+// report's ports, with nil for one that the file does not have.
+func NewCollector(frontends []*Frontend, report func() *health.Report) prometheus.Collector {
+	return scrape.Collector("haproxy_", func(w scrape.Writer) {
+		r := report()
+		w.Gauge("process_start_time_seconds", "When baton started.", float64(r.Started.Unix()))
+		fronts, backs := map[string]*frontendSum{}, map[string]*backendSum{}
+		for i, f := range frontends {
+			if f != nil {
+				entry(fronts, f.config.Name).add(r.Ports[i].Stats)
+				entry(backs, f.config.Backend.Name).add(f, r, r.Ports[i].Stats)
+			}
+		}
+		for name, front := range fronts {
+			front.collect(w.Under("frontend_").With("proxy", name), r)
+		}
+		for name, back := range backs {
+			back.collect(w.With("proxy", name), r)
+		}
+	})
+}
+
+func entry[T any](sums map[string]*T, name string) *T {
+	if sums[name] == nil {
+		sums[name] = new(T)
+	}
+	return sums[name]
+}
+
+func addLinks(sum *proxy.ServerStats, s proxy.ServerStats) {
+	sum.Open += s.Open
+	sum.Peak += s.Peak
+	sum.Dials += s.Dials
+	sum.DialFailures += s.DialFailures
+	sum.Links += s.Links
+	sum.RequestBytes += s.RequestBytes
+	sum.ReplyBytes += s.ReplyBytes
+}
+
+func allLinks(stats proxy.Stats) (all proxy.ServerStats) {
+	for _, s := range stats.Servers {
+		addLinks(&all, s)
+	}
+	all.Peak = stats.Peak
+	return all
+}
+
+func (f *frontendSum) add(stats proxy.Stats) {
+	sessions := allLinks(stats)
+	sessions.Open, sessions.Links = stats.Open, stats.Accepted
+	addLinks(&f.sessions, sessions)
+	f.turnedAway += stats.Rejected + stats.Denied
+}
+
+func (b *backendSum) add(f *Frontend, r *health.Report, stats proxy.Stats) {
+	// Copied, because the watcher must not wait for a scrape.
+	f.mu.Lock()
+	backendUp, serversUp, active, backups := f.backend, slices.Clone(f.servers), f.active, f.backups
+	f.mu.Unlock()
+
+	if b.servers == nil {
+		b.upness, b.active, b.backups, b.servers = backendUp, active, backups, map[string]*serverSum{}
+	}
+	addLinks(&b.links, allLinks(stats))
+	b.held += stats.Held
+	b.refused += stats.Refused
+	b.abandoned += stats.Abandoned
+	b.dropped += stats.Dropped
+	for i, server := range f.config.Backend.Servers {
+		if b.servers[server.Name] == nil {
+			one := &serverSum{upness: serversUp[i]}
+			for _, p := range peers(r.Snapshot, f.config.Leads, server) {
+				one.flaps += p.Flaps
+			}
+			b.servers[server.Name] = one
+		}
+	}
+	for name, one := range b.servers {
+		addLinks(&one.links, stats.Servers[name])
+	}
+}
+
+func (f *frontendSum) collect(w scrape.Writer, r *health.Report) {
+	collectStatus(w, !r.Draining, "UP", "DOWN")
+	collectSessions(w, f.sessions)
+	w.Gauge("limit_sessions", "The most clients at a time.", float64(r.ConnectionLimit()))
+	w.Counter("connections_total", "Clients accepted or turned away.", f.sessions.Links+f.turnedAway)
+	w.Counter("denied_connections_total", "Clients turned away at the limit, or for their address.", f.turnedAway)
+}
+
+func (b *backendSum) collect(w scrape.Writer, r *health.Report) {
+	back := w.Under("backend_")
+	collectStatus(back, b.up, "UP", "DOWN")
+	collectLinks(back, b.links, b.upness)
+	back.Gauge("limit_sessions", "The most clients at a time.", float64(r.ConnectionLimit()))
+	back.Gauge("active_servers", "Servers that can serve, other than backups.", float64(b.active))
+	back.Gauge("backup_servers", "Backup servers that can serve.", float64(b.backups))
+	back.Gauge("current_queue", "Clients being held.", float64(b.held))
+	back.Counter("connection_errors_total", "Clients answered -MASTERDOWN.", b.refused)
+	back.Counter("client_aborts_total", "Clients that left while a request of theirs was held.", b.abandoned)
+	back.Counter("server_aborts_total", "Clients closed because their server went.", b.dropped)
+
+	for name, server := range b.servers {
+		one := w.Under("server_").With("server", name)
+		collectStatus(one, server.up, "UP", "DOWN", "MAINT", "DRAIN", "NOLB")
+		collectLinks(one, server.links, server.upness)
+		one.Counter("connection_errors_total", "Failed attempts to connect a client.", server.links.DialFailures)
+		// HAProxy counts only the failures of a server that was up, not each of an outage.
+		one.Counter("check_failures_total", "Times that it stopped answering.", server.flaps)
+		one.Gauge("check_last_change_seconds", "Time since it came into use, or went out of it.", time.Since(server.changedAt).Seconds())
+	}
+}
+
+func collectStatus(w scrape.Writer, up bool, states ...string) {
+	for _, state := range states {
+		w.With("state", state).Flag("status", "1 for the current state.", state == "UP" && up || state == "DOWN" && !up)
+	}
+}
+
+func collectSessions(w scrape.Writer, s proxy.ServerStats) {
+	w.Gauge("current_sessions", "Connections now.", float64(s.Open))
+	w.Gauge("max_sessions", "The most connections that there have been.", float64(s.Peak))
+	w.Counter("sessions_total", "Connections made.", s.Links)
+	w.Counter("bytes_in_total", "Bytes of requests.", s.RequestBytes)
+	w.Counter("bytes_out_total", "Bytes of replies.", s.ReplyBytes)
+}
+
+func collectLinks(w scrape.Writer, s proxy.ServerStats, u upness) {
+	collectSessions(w, s)
+	w.Counter("connection_attempts_total", "Attempts to connect a client.", s.Dials)
+	w.Counter("retry_warnings_total", "Attempts that failed and were left to be tried again.", s.DialFailures)
+	w.Counter("check_up_down_total", "Times that it went out of use.", u.falls)
+	w.Seconds("downtime_seconds_total", "Time out of use.", u.totalDowntime(time.Now()))
+}

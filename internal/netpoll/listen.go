@@ -1,0 +1,113 @@
+package netpoll
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// UnixPrefix begins the address of a Unix socket.
+const UnixPrefix = "unix:"
+
+// Listen binds unix:PATH, or a host:port with plain TCP, whose options every kernel can set.
+// A mode of zero leaves a socket file's permissions to the umask.
+func Listen(address string, mode fs.FileMode) (net.Listener, error) {
+	if path, isUnix := strings.CutPrefix(address, UnixPrefix); isUnix {
+		return listenUnix(path, mode)
+	}
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	return config.Listen(context.Background(), "tcp", address)
+}
+
+func listenUnix(path string, mode fs.FileMode) (net.Listener, error) {
+	failed := func(err error) error {
+		return &net.OpError{Op: "listen", Net: "unix", Addr: &net.UnixAddr{Net: "unix", Name: path}, Err: err}
+	}
+	if err := removeStale(path); err != nil {
+		return nil, failed(err)
+	}
+	if mode == 0 {
+		return net.Listen("unix", path)
+	}
+	// The file is made with the socket's mode less the umask, so it is never more open than was asked.
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		var modeErr error
+		err := raw.Control(func(fd uintptr) { modeErr = unix.Fchmod(int(fd), uint32(mode.Perm())) })
+		return errors.Join(err, modeErr)
+	}}
+	listener, err := config.Listen(context.Background(), "unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, mode.Perm()); err != nil {
+		_ = listener.Close()
+		return nil, failed(err)
+	}
+	return listener, nil
+}
+
+// removeStale removes a socket file on proof that nothing listens on it.
+func removeStale(path string) error {
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case info.Mode().Type() != fs.ModeSocket:
+		return errors.New("something is there that is not a socket")
+	}
+	conn, err := net.DialTimeout("unix", path, time.Second)
+	switch {
+	case errors.Is(err, unix.ECONNREFUSED):
+		return os.Remove(path)
+	case err == nil:
+		_ = conn.Close()
+	case !errors.Is(err, unix.EAGAIN): // which is a full backlog
+		return fmt.Errorf("the socket that is there may be in use: %w", err)
+	}
+	return unix.EADDRINUSE
+}
+
+// TakeOver closes a TCP or Unix listener, and returns its socket, which Go's own poller
+// no longer watches. Accepted sockets inherit its options. A socket's file is never
+// removed from now on: by the end, the path may be a successor's.
+func TakeOver(listener net.Listener) (int, error) {
+	defer listener.Close()
+	var socket syscall.Conn
+	prepare := tune
+	switch l := listener.(type) {
+	case *net.TCPListener:
+		socket = l
+	case *net.UnixListener:
+		l.SetUnlinkOnClose(false)
+		socket, prepare = l, func(int) error { return nil }
+	default:
+		return -1, fmt.Errorf("listen on %s: a %T is not a *net.TCPListener or a *net.UnixListener", listener.Addr(), listener)
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return -1, err
+	}
+	var fd int
+	var dupErr error
+	err = raw.Control(func(original uintptr) {
+		dupErr = prepare(int(original))
+		if dupErr == nil {
+			fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0)
+		}
+	})
+	if err := errors.Join(err, dupErr); err != nil {
+		return -1, fmt.Errorf("listen on %s: %w", listener.Addr(), err)
+	}
+	return fd, nil
+}
