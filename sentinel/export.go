@@ -2,6 +2,7 @@ package sentinel
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -30,7 +31,7 @@ func export(v *election.View, group string, listed []entry, problems []diagnose.
 	for i, names := range processes {
 		s.Nodes[i] = exportNode(v, names)
 		for _, e := range listed {
-			if slices.ContainsFunc(names, func(n *election.Node) bool { return n.Address == e.address }) {
+			if slices.ContainsFunc(names, func(n *election.Node) bool { return v.Lists(e.address, n) }) {
 				s.Nodes[i].Listed = append(s.Nodes[i].Listed, e.text)
 			}
 		}
@@ -40,13 +41,22 @@ func export(v *election.View, group string, listed []entry, problems []diagnose.
 	}
 	for _, n := range v.Names {
 		if !n.Literal() && (n.Error == "" || !v.OnlyLearned(n.Host)) {
-			s.Names = append(s.Names, Name{Name: n.Host, Addrs: n.Addrs, Error: n.Error, Remedy: n.Remedy, Failures: n.Failures, Changes: n.Changes})
+			s.Names = append(s.Names, Name{Name: n.Host, Addrs: addressesOf(v, n), Error: n.Error, Remedy: diagnose.NameRemedy(v, n), Failures: n.Failures, Changes: n.Changes})
 		}
 	}
 	for _, p := range problems {
 		s.Problems = append(s.Problems, Problem{Cause: p.Cause, Remedy: p.Remedy, Kind: p.Kind, Subject: p.Subject, Severity: p.Severity})
 	}
 	return s
+}
+
+// addressesOf gives an SRV name those of its targets.
+func addressesOf(v *election.View, n *election.Name) []netip.Addr {
+	addrs := n.Addrs
+	for _, target := range n.Targets {
+		addrs = slices.Concat(addrs, v.Name(target.Host).Addrs)
+	}
+	return addrs
 }
 
 func exportContact(c *election.Contact, remedy string, now time.Time) Contact {
@@ -62,7 +72,7 @@ func exportSentinels(v *election.View) []Sentinel {
 		}
 		all = append(all, Sentinel{
 			Contact: exportContact(&s.Contact, diagnose.SentinelRemedy(s.Fault), v.Now), Name: s.Name.String(), Addr: s.Addr, RunID: s.RunID, Subscribed: s.Subscribed,
-			Master: s.Master.String(), Epoch: s.Epoch, MasterDown: s.MasterDown, Quorum: s.Quorum, Peers: s.Peers, QuorumError: s.QuorumError,
+			Master: s.Told.Master.String(), Epoch: s.Epoch, MasterDown: s.MasterDown, Quorum: s.Quorum, Peers: s.Peers, QuorumError: s.QuorumError,
 			Agrees: v.Agrees(s), FailingOver: s.Answering(v.Now) && s.Failover.Stage != election.Idle, Unused: v.Unused(s), Learned: s.Learned,
 			DownAfter: s.DownAfter, Tilt: s.Tilt, InProgress: s.Answering(v.Now) && s.InProgress,
 		})
@@ -80,6 +90,13 @@ func exportNode(v *election.View, names []*election.Node) Node {
 	}
 	for _, alias := range names[1:] {
 		node.Aliases = append(node.Aliases, alias.Address.String())
+	}
+	for _, name := range names {
+		for _, a := range v.StandsFor(name) {
+			if text := a.String(); text != node.Name && !slices.Contains(node.Aliases, text) {
+				node.Aliases = append(node.Aliases, text)
+			}
+		}
 	}
 	switch {
 	case n.RunID == "":

@@ -54,7 +54,7 @@ type Snapshot struct {
 	Inherits string
 	// Former is that master, if it has also become a replica. Otherwise it is zero.
 	Former Former
-	// Degraded says that there is a master, and that no Sentinel vouches for it.
+	// Degraded says that there is a master, and that no Sentinel vouches for it. It is false where there are no Sentinels.
 	Degraded bool
 	// AllTried says that every name, Sentinel and node has had its first attempt.
 	AllTried bool
@@ -118,7 +118,7 @@ type Sentinel struct {
 	QuorumError string
 	// Unused marks the IPv6 address of a name whose Sentinel has only ever answered on IPv4, or the reverse. It is no fault.
 	Unused bool
-	// Learned says that it is known from another Sentinel. Such a one is left out while its peers cannot reach it either.
+	// Learned says that it is known from another Sentinel, or from its hello. Such a one is left out while its peers cannot reach it either.
 	Learned bool
 }
 
@@ -137,7 +137,7 @@ type Node struct {
 	// Name is host:port as announced or configured, and Addr the address that answered.
 	Name string
 	Addr netip.AddrPort
-	// Aliases are the other host:port that lead to the same process.
+	// Aliases are the other host:port that lead to the same process, or that Sentinel announces for it.
 	Aliases []string
 	// Listed are the entries of Config.Nodes, as given, that lead to it.
 	Listed []string

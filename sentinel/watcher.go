@@ -32,10 +32,11 @@ const publishInterval = 225 * time.Millisecond
 
 // Config says what to watch. It needs Sentinels, or Nodes, or both.
 type Config struct {
-	// Sentinels are host[:26379]. A name with many addresses is many Sentinels.
+	// Sentinels are host[:26379]. A name with many addresses is many Sentinels, and so is
+	// the name of SRV records, which begins with an underscore.
 	Sentinels []string
-	// Nodes are host[:6379] to watch besides those that the Sentinels name. They
-	// let a master be found when no Sentinel answers.
+	// Nodes are host[:6379] to watch, with the same rule. One that has the run id of a node which
+	// Sentinel names is dialled in its place. They let a master be found when no Sentinel answers.
 	Nodes []string
 	// AddressMap leads from an address that Sentinel announces to one that can be dialled. Each is a host or host:port.
 	AddressMap map[string]string
@@ -46,7 +47,8 @@ type Config struct {
 	DNSServers []string
 	// HoldTimeout is how long an outage lasts before the state is Down. Zero means 30 s.
 	HoldTimeout time.Duration
-	// Discover has the Sentinels that are not given learned from those that are. Only the one that leads a failover announces it.
+	// Discover has the Sentinels that are not given learned from those that are, or with none given, from
+	// their hellos on Nodes. Only the one that leads a failover announces it.
 	Discover bool
 	// Fence pauses the old master's writes during a failover.
 	Fence bool
@@ -117,7 +119,10 @@ func New(config Config) (*Watcher, error) {
 	dns.Log = config.Log
 	w := &Watcher{
 		config: config, lease: &lease{began: time.Now()}, recheck: probe.NewCue(), reporter: diagnose.NewReporter(config.Log),
-		rules: election.Config{Sentinels: sentinels, Nodes: nodes, Map: mapped, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second), Fence: config.Fence, Demote: config.Demote},
+		rules: election.Config{
+			Sentinels: sentinels, Nodes: nodes, Map: mapped, Group: config.Group, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second),
+			Discover: config.Discover, Fence: config.Fence, Demote: config.Demote,
+		},
 		probes: probe.New(probe.Config{
 			Group: config.Group, SentinelAccess: config.SentinelAccess.withTimeout(), NodeAccess: config.NodeAccess.withTimeout(),
 			Resolver: resolve.New(dns), Discover: config.Discover, CheckQuorum: config.CheckQuorum, CheckFence: config.CheckFence,

@@ -109,6 +109,8 @@ func lookUp(ctx context.Context, configured []string, names []sentinel.Name) []S
 				steps[i] = Step{diagnose.DNS, name.Name, OK, fmt.Sprintf("%v from the hosts file or DNS server %s", addrs, server), ""}
 			case name.Error == "":
 				steps[i] = Step{diagnose.DNS, name.Name, Warn, err.Error(), resolve.Remedy(err)}
+			case strings.HasPrefix(name.Remedy, resolve.Remedy(err)):
+				steps[i] = Step{diagnose.DNS, name.Name, Fail, err.Error(), name.Remedy}
 			default:
 				steps[i] = Step{diagnose.DNS, name.Name, Fail, err.Error(), resolve.Remedy(err)}
 			}

@@ -64,6 +64,7 @@ func Problems(f Facts) []Problem {
 	if f.View != nil {
 		all.sentinels(f.View)
 		all.unheard(f.View)
+		all.hellos(f.View, f.Group)
 		all.agreement(f.View, f.Group)
 		all.nodes(f.View, f.OneOff)
 		all.names(f.View)
@@ -81,7 +82,7 @@ func (l *list) add(p Problem) { *l = append(*l, p) }
 func (l *list) names(v *election.View) {
 	for _, n := range v.Names {
 		if n.Error != "" && !v.OnlyLearned(n.Host) {
-			l.add(Problem{Kind: DNS, Subject: n.Host, Severity: Fail, Cause: n.Error, Remedy: n.Remedy})
+			l.add(Problem{Kind: DNS, Subject: n.Host, Severity: Fail, Cause: n.Error, Remedy: NameRemedy(v, n)})
 		}
 	}
 }

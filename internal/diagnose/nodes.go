@@ -36,7 +36,7 @@ func (l *list) nodes(v *election.View, oneOff bool) {
 		subject := names[0].Address.String()
 		for _, n := range names {
 			if n.Fault.Failed() {
-				l.add(Problem{Kind: Node, Subject: n.Address.String(), Severity: Fail, Cause: fmt.Sprintf("Redis %s: %s", n.Address, n.Fault.Text), Remedy: NodeRemedy(n.Fault)})
+				l.add(nodeFault(v, n))
 			}
 			if n.RefusesPause(v.Now) {
 				l.add(Problem{
@@ -53,6 +53,17 @@ func (l *list) nodes(v *election.View, oneOff bool) {
 	}
 }
 
+func nodeFault(v *election.View, n *election.Node) Problem {
+	p := Problem{Kind: Node, Subject: n.Address.String(), Severity: Fail, Cause: fmt.Sprintf("Redis %s: %s", n.Address, n.Fault.Text), Remedy: NodeRemedy(n.Fault)}
+	if !v.Listed(n) && n.RunID == "" {
+		p.Remedy += ifAnnounced
+		if len(v.Config.Nodes) > 0 {
+			p.grace = shortGrace // a listed node may yet be matched to it
+		}
+	}
+	return p
+}
+
 // roleProblem says what keeps a node that answers from doing its part.
 func roleProblem(v *election.View, n *election.Node, oneOff bool) (Problem, bool) {
 	switch {
@@ -67,10 +78,14 @@ func roleProblem(v *election.View, n *election.Node, oneOff bool) (Problem, bool
 			Remedy: "bring a replica back, or lower min-replicas-to-write",
 		}, true
 	case n.RunID != v.Master.RunID && n.IsMaster && !v.Master.None() && (oneOff || !v.JustDeposed(n)):
-		return Problem{
+		p := Problem{
 			grace: shortGrace, Cause: fmt.Sprintf("two masters: %s is used, and %s also says it is master", v.Master.Address, n.Address),
 			Remedy: "Sentinel should demote it within 20 s; if not, send it REPLICAOF",
-		}, true
+		}
+		if v.Standalone() {
+			p.Remedy = "send REPLICAOF to the one that is not to be the master"
+		}
+		return p, true
 	case !n.IsMaster && !v.Linked(n):
 		return Problem{grace: longGrace, Cause: fmt.Sprintf("replica %s is not linked to the master", n.Address), Remedy: "see its log, and check its masterauth"}, true
 	}

@@ -1,6 +1,23 @@
 package diagnose
 
-import "github.com/baton/baton/internal/fault"
+import (
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/fault"
+)
+
+// These are for a node's address that is from a Sentinel.
+const (
+	announcedRemedy = "list the nodes with --redis, at addresses that baton can reach, or map this one with --address-map"
+	ifAnnounced     = "; if Sentinel announces an address that is not for baton, " + announcedRemedy
+)
+
+// NameRemedy says what to do about a name that does not resolve. It begins with the resolver's own remedy.
+func NameRemedy(v *election.View, n *election.Name) string {
+	if n.Error != "" && v.OnlyAnnounced(n.Host) {
+		return n.Remedy + ifAnnounced
+	}
+	return n.Remedy
+}
 
 // SentinelRemedy says what to do about a Sentinel's fault.
 func SentinelRemedy(f fault.Fault) string {

@@ -73,6 +73,10 @@ func sentinelProblem(v *election.View, s *election.Sentinel) (Problem, bool) {
 }
 
 func (l *list) unheard(v *election.View) {
+	alive := "which its peers can reach"
+	if len(v.Voters()) == 0 {
+		alive = "which sends hellos"
+	}
 	for _, p := range v.Unheard() {
 		name := v.Name(p.Address.Host)
 		why, remedy := cmp.Or(name.Error, "it has not answered"), name.Remedy
@@ -92,8 +96,8 @@ func (l *list) unheard(v *election.View) {
 		}
 		l.add(Problem{
 			Kind: Sentinel, Subject: p.Address.String(), Severity: Warn, grace: shortGrace, key: "unheard",
-			Cause:  fmt.Sprintf("Sentinel %s, which its peers can reach, cannot be heard, so a failover that it leads may lose writes: %s", p.Address, why),
-			Remedy: remedy + "add to --sentinel an address at which baton can reach it",
+			Cause:  fmt.Sprintf("Sentinel %s, %s, cannot be heard, so a failover that it leads may lose writes: %s", p.Address, alive, why),
+			Remedy: remedy + "add to --sentinel an address at which baton can reach it, or map this one with --address-map",
 		})
 	}
 }
@@ -145,10 +149,14 @@ func (l *list) agreement(v *election.View, group string) {
 
 func degraded(v *election.View, voters []*election.Sentinel) Problem {
 	p := Problem{Kind: Master, Subject: v.Master.Address.String(), Severity: Fail}
-	if len(voters) == 0 {
+	switch {
+	case len(voters) == 0 && v.Config.Searches():
+		p.Cause, p.grace = fmt.Sprintf("degraded: there are Sentinels and none is heard, so %s is used on its own word; %s", p.Subject, atRisk), shortGrace
+		p.Remedy = "restore the Sentinels, or give baton what it needs to hear them; if they are gone for good, restart baton"
+	case len(voters) == 0:
 		p.Cause = fmt.Sprintf("degraded: no Sentinel answers, so %s is used on its own word", p.Subject)
 		p.Remedy = "restore the Sentinels; no failover can be followed without them"
-	} else {
+	default:
 		p.Cause, p.grace = fmt.Sprintf("degraded: no Sentinel that answers names %s, which is used on its own word", p.Subject), shortGrace
 		p.Remedy = "restore the other Sentinels; no failover of this master can be followed without them"
 	}

@@ -18,8 +18,10 @@ type Config struct {
 	// Sentinels and Nodes are as given, before DNS.
 	Sentinels, Nodes []address.Address
 	Map              address.Map
-	HoldTimeout      time.Duration
-	Fence, Demote    bool
+	// Group matters only to the search for Sentinels. Empty means the only one there is.
+	Group                   string
+	HoldTimeout             time.Duration
+	Discover, Fence, Demote bool
 }
 
 // View is all that is known and decided as of Now. Only Step changes it.
@@ -29,6 +31,9 @@ type View struct {
 	Observations
 	Decision
 	Lease Lease
+
+	// reconcileAt, if set, is when the roster may change without an event that says so.
+	startedAt, reconcileAt time.Time
 }
 
 // Core is a View and the means to advance it. It is not safe for concurrent use.
@@ -39,7 +44,7 @@ type Core struct {
 
 // New returns a Core that knows nothing yet. Its first event should be a Tick.
 func New(config Config, now time.Time) *Core {
-	return &Core{View: View{Config: config, Now: now, Decision: Decision{Since: now}}}
+	return &Core{View: View{Config: config, Now: now, Decision: Decision{Since: now}, startedAt: now}}
 }
 
 // Step takes in one event and decides again. The Orders are good until the next Step.
@@ -47,9 +52,11 @@ func (c *Core) Step(event Event, now time.Time) *Orders {
 	lastGate := c.Gate
 	c.advance(now)
 	event.apply(&c.View)
+	c.awaitHellos()
 	// Most events are ticks that only renew the lease, and answers of nodes, which name nothing new.
 	_, isTick := event.(Tick)
-	if _, isNode := event.(NodeAnswered); !isTick && !isNode || len(c.Names) == 0 {
+	_, isNode := event.(NodeAnswered)
+	if due := !c.reconcileAt.IsZero() && !now.Before(c.reconcileAt); due || !isTick && !isNode || len(c.Names) == 0 {
 		c.reconcile()
 	}
 	c.finishAsking()

@@ -78,22 +78,10 @@ func (v *View) repointing(n *Node) Demotion {
 	// One that has writes which the master lacks is left to Sentinel, which paces full resyncs.
 	inStep := master.has(n.Position) || n.Position.History == master.Position.History
 	if v.Now.Sub(old.demotedAt) > demotionWindow || n.IsMaster || n.RunID == old.RunID || !inStep ||
-		!n.linkedAt.Before(v.Fence.Since) || v.SameNode(n.Upstream, master.Address) || !v.Promotable(n) {
+		!n.linkedAt.Before(v.Fence.Since) || v.SameNode(v.reach(n.Upstream), master.Address) || !v.Promotable(n) {
 		return Demotion{}
 	}
 	return Demotion{To: v.announced(master), link: n.link, from: n.Upstream, before: v.Lease.Until}
-}
-
-// announced returns the address that the Sentinels give a node. The other nodes may not know it by any other.
-func (v *View) announced(n *Node) address.Address {
-	for _, s := range v.Voters() {
-		for _, a := range slices.Concat([]address.Address{s.Failover.Candidate, s.Master}, s.Replicas) {
-			if v.SameNode(a, n.Address) {
-				return a
-			}
-		}
-	}
-	return n.Address
 }
 
 // killOrder returns the link on which to kill a demoted node's clients now, or zero. Sentinel

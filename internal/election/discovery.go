@@ -58,14 +58,23 @@ func (s *Sentinel) is(p Peer) bool {
 // heard reports whether a failover that the Sentinel leads would be known in time.
 func (s *Sentinel) heard(now time.Time) bool { return s.Subscribed && s.Answering(now) }
 
+// peers returns the Sentinels that are known from a list or from a hello.
+func (v *View) peers() []Peer {
+	all := make([]Peer, len(v.learned))
+	for i, l := range v.learned {
+		all[i] = l.Peer
+	}
+	return append(all, v.greeters()...)
+}
+
 // toDial returns the learned Sentinels that are not heard through a given address.
 func (v *View) toDial() []address.Address {
 	var all []address.Address
-	for _, l := range v.learned {
-		if !slices.ContainsFunc(v.Sentinels, func(s *Sentinel) bool {
-			return !s.Learned && (s.Name == l.Address || s.is(l.Peer) && s.Subscribed && !s.Fault.Failed())
+	for _, p := range v.peers() {
+		if !slices.Contains(all, p.Address) && !slices.ContainsFunc(v.Sentinels, func(s *Sentinel) bool {
+			return !s.Learned && (s.Name == p.Address || s.is(p) && s.Subscribed && !s.Fault.Failed())
 		}) {
-			all = append(all, l.Address)
+			all = append(all, p.Address)
 		}
 	}
 	return all
@@ -76,9 +85,16 @@ func (o *Observations) givenAt(addr netip.AddrPort) bool {
 }
 
 // Unheard returns the Sentinels that a voter can reach, and that baton has learned of and cannot hear.
+// With no voter, they are those that send hellos.
 func (v *View) Unheard() []Peer {
+	voters := v.Voters()
+	if len(voters) == 0 {
+		all := v.greeters()
+		slices.SortStableFunc(all, func(a, b Peer) int { return a.Address.Compare(b.Address) })
+		return slices.CompactFunc(all, func(a, b Peer) bool { return a.Address == b.Address })
+	}
 	var all []Peer
-	for _, voter := range v.Voters() {
+	for _, voter := range voters {
 		for _, p := range voter.PeerList {
 			if p.Down || slices.Contains(all, p) || slices.ContainsFunc(v.Sentinels, func(s *Sentinel) bool { return s.is(p) && s.heard(v.Now) }) {
 				continue
@@ -117,6 +133,8 @@ func (v *View) hearsAll() bool {
 
 // OnlyLearned reports whether the host is resolved for nothing but a learned Sentinel.
 func (v *View) OnlyLearned(host string) bool {
-	return !slices.ContainsFunc(v.Config.Sentinels, func(a address.Address) bool { return a.Host == host }) &&
-		!slices.ContainsFunc(v.Nodes, func(n *Node) bool { return n.Address.Host == host })
+	return !slices.Contains(v.givenHosts, host) && !slices.ContainsFunc(v.Nodes, func(n *Node) bool { return n.Address.Host == host })
 }
+
+// OnlyAnnounced reports whether the host is resolved only because a Sentinel announces it.
+func (v *View) OnlyAnnounced(host string) bool { return !slices.Contains(v.givenHosts, host) }

@@ -117,7 +117,7 @@ func (v *View) elect() (Master, string) {
 	healthy := v.healthy(current)
 	voters := v.Voters()
 	if len(voters) == 0 {
-		if healthy {
+		if healthy && !v.outlived(current) {
 			return current, ""
 		}
 		return v.electUnaided(current)
@@ -154,6 +154,9 @@ func (v *View) elect() (Master, string) {
 		}
 		return Master{}, v.WhyNotMaster(node)
 	}
+	if v.unconfirmed(node) {
+		return Master{}, fmt.Sprintf("%s has restarted, and Sentinel has yet to reach it", node.Address)
+	}
 	if !isMajority && (v.last.None() || epoch <= v.last.Epoch) {
 		if v.JustDeposed(node) || v.Now.Sub(named.since) < minorityGrace || v.State != Serving && v.Now.Sub(v.Since) < minorityGrace {
 			return current, fmt.Sprintf("only a minority of the Sentinels names %s", named.address)
@@ -162,17 +165,46 @@ func (v *View) elect() (Master, string) {
 	return asMaster(node, epoch), ""
 }
 
+// outlived reports whether a master that no Sentinel was ever asked about must yield to the one other node
+// that says master: it has left the list, or has stopped answering and that node continues its history.
+func (v *View) outlived(m Master) bool {
+	if v.search.met || len(v.Config.Sentinels) > 0 {
+		return false
+	}
+	n := v.Node(m.Address)
+	others := slices.DeleteFunc(v.Claimants(), func(other *Node) bool { return other.RunID == m.RunID })
+	return len(others) == 1 && (!v.listedProcess(n) || n.Fault.Failed() && others[0].Inherited.History == n.Position.History)
+}
+
 // electUnaided is for when no Sentinel answers: one claimant is taken, and of two neither.
 func (v *View) electUnaided(current Master) (Master, string) {
 	why := v.whyNoSentinel()
 	claimants := v.Claimants()
+	if !v.search.met && len(claimants) > 1 {
+		claimants = slices.DeleteFunc(claimants, func(n *Node) bool { return !v.listedProcess(n) })
+	}
 	switch {
 	case len(claimants) > 1:
 		return current, fmt.Sprintf("%s; both %s and %s say they are master", why, claimants[0].Address, claimants[1].Address)
-	case len(claimants) == 1 && v.AllTried() && !v.JustDeposed(claimants[0]):
+	case len(claimants) == 1 && (v.AllTried() || v.searchedEnough()) && (!v.search.met || !v.JustDeposed(claimants[0])):
 		return asMaster(claimants[0], 0), ""
+	case len(claimants) == 0 && len(v.Config.Sentinels) == 0:
+		return current, v.whyNoClaimant()
 	}
 	return current, why
+}
+
+func (v *View) whyNoClaimant() string {
+	const why = "no node says it is master"
+	for _, n := range v.Nodes {
+		if n.Fault.Failed() {
+			return fmt.Sprintf("%s: %s: %s", why, n.Address, n.Fault.Text)
+		}
+		if name := v.Name(n.Address.Host); len(n.resolved) == 0 && name.Error != "" {
+			return why + ": " + name.Error
+		}
+	}
+	return why
 }
 
 // JustDeposed reports whether the node is the former master, which Sentinel has yet to make a replica.
@@ -186,6 +218,8 @@ func (v *View) WhyNotMaster(n *Node) string {
 	switch name := v.Name(n.Address.Host); {
 	case len(n.resolved) == 0 && name.Error != "":
 		return prefix + " has no address: " + name.Error
+	case slices.Contains(v.Unvouched(), n.Address):
+		return prefix + " is not listed, and no node names it"
 	case n.Fault.Failed():
 		return prefix + " cannot be verified: " + n.Fault.Text
 	case !n.Answering(v.Now):
@@ -207,10 +241,16 @@ func (v *View) whyNoSentinel() string {
 	if clearest != nil {
 		return fmt.Sprintf("no usable Sentinel: %s: %s", clearest.Label(), clearest.Fault.Text)
 	}
-	for _, given := range v.Config.Sentinels {
+	for _, given := range v.given {
 		if name := v.Name(given.Host); name.Error != "" {
 			return "no usable Sentinel: " + name.Error
 		}
+	}
+	switch {
+	case v.search.waiting:
+		return "waiting for the hello of a Sentinel"
+	case v.Standalone():
+		return "no Sentinel is known"
 	}
 	return "no Sentinel has answered yet"
 }

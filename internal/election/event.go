@@ -22,6 +22,7 @@ type NameAnswered struct {
 func (e NameAnswered) apply(v *View) {
 	name := v.Name(e.Host)
 	name.Lookup, name.Tried = e.Lookup, true
+	name.many = name.many || many(name.Addrs)
 }
 
 // SentinelAnswered is a Sentinel's answer to a poll that began at AskedAt.
@@ -33,19 +34,27 @@ type SentinelAnswered struct {
 
 func (e SentinelAnswered) apply(v *View) {
 	s := v.sentinel(e.Sentinel)
-	if s.Learned && e.Answer.ID != "" && !slices.ContainsFunc(v.learned, func(l learned) bool { return l.ID == e.Answer.ID }) {
+	if !slices.Contains(v.Sentinels, s) {
+		return // its probe is being stopped, and must not settle the group
+	}
+	if s.Learned && e.Answer.ID != "" && !slices.ContainsFunc(v.peers(), func(p Peer) bool { return p.ID == e.Answer.ID }) {
 		// Addresses are reused, and another installation may have the same group name.
 		s.fail(fault.New(fault.WrongGroup, "another Sentinel answers at its address"))
+		return
+	}
+	if v.foreign(s, e.Answer) {
+		s.fail(fault.New(fault.WrongGroup, "it watches none of the listed nodes"))
 		return
 	}
 	if s.RunID != e.Answer.RunID {
 		s.Stray, s.agreedOn = false, ""
 	}
-	if s.Master != e.Answer.Master || s.Epoch != e.Answer.Epoch {
+	if s.Told.Master != e.Answer.Master || s.Epoch != e.Answer.Epoch {
 		s.namedAt = v.Now
 	}
 	s.succeed(e.AskedAt)
-	s.Answer = e.Answer
+	s.Answer, s.Told = e.Answer, e.Answer
+	s.PeerList, v.search.met = v.mapPeers(s.PeerList), true
 	// In TILT it has stopped updating its flags.
 	s.MasterDown = s.MasterDown && !s.Tilt
 	v.learnFrom(s)
@@ -96,6 +105,8 @@ type NodeAnswered struct {
 	Link    Link
 	AskedAt time.Time
 	Info    Info
+	// Replicas is the addresses that its replicas announce.
+	Replicas []address.Address
 	// Each is the command that went before the questions, if it did.
 	Pause          *PauseSent
 	Demotion, Kill *Sent
@@ -112,6 +123,10 @@ type Sent struct{ Refusal string }
 
 func (e NodeAnswered) apply(v *View) {
 	n := v.Node(e.Node)
+	if e.Info.RunID != n.RunID {
+		n.metAt, v.reconcileAt = v.Now, v.Now
+	}
+	n.replicas = e.Replicas
 	v.compare(n, e)
 	n.succeed(e.AskedAt)
 	n.update(e.Info, e.Addr, v.Now)
@@ -164,6 +179,7 @@ func (e NodeFailed) apply(v *View) {
 	}
 	n := v.Node(e.Node)
 	n.fail(e.Fault)
+	n.failedAt = v.Now
 	if e.Fault.FromRedis() {
 		n.HeardAt = v.Now.Add(-transit)
 	} else if e.Fault.Kind == fault.Unreachable {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/fault"
 )
 
 // Position is a place in a replication history.
@@ -75,6 +76,14 @@ type Node struct {
 	// gone says that it was found unreachable. Whatever is there afterwards may be
 	// another process, so only a full answer clears it, not a different fault.
 	gone bool
+	// metAt is when this process first answered, failedAt when a poll last failed, and listedAt when it was last found listed.
+	metAt, failedAt, listedAt time.Time
+
+	// replicas is the addresses that its replicas announce.
+	replicas []address.Address
+	// greeted says that it has carried a hello. HelloFault is why its hellos are not heard.
+	greeted    bool
+	HelloFault fault.Fault
 
 	pause pause
 	// PauseRefusal is Redis's error to the latest CLIENT PAUSE.

@@ -23,12 +23,20 @@ type Observations struct {
 	// Nodes is sorted by address.
 	Nodes   []*Node
 	learned []learned
+	// given and listings are what the Sentinels and the nodes of Config stand for now, through givenHosts.
+	given      []address.Address
+	listings   []listing
+	givenHosts []string
+	matches    []match
+	search     search
 }
 
 // Lookup is the state of a name's resolution.
 type Lookup struct {
 	// Addrs is the last good answer. Error and Remedy are set if the latest attempt failed.
-	Addrs             []netip.Addr
+	Addrs []netip.Addr
+	// Targets takes its place for an SRV name.
+	Targets           []address.Address
 	Error, Remedy     string
 	Failures, Changes uint64
 }
@@ -38,6 +46,8 @@ type Name struct {
 	Host  string
 	Tried bool
 	Lookup
+	// many says that it has stood for several hosts. If it is listed, each address is a node from then on.
+	many bool
 }
 
 // Literal reports whether the host is an IP address.
@@ -119,9 +129,12 @@ func (o *Observations) sentinel(a SentinelAddress) *Sentinel {
 	return &Sentinel{SentinelAddress: a}
 }
 
-// AllTried reports whether every name, Sentinel and node has had its first attempt.
+// AllTried reports whether every name, Sentinel and node has had its first attempt, and the first hello its time.
 func (o *Observations) AllTried() bool {
-	return !slices.ContainsFunc(o.Names, func(n *Name) bool { return !n.Tried }) &&
-		!slices.ContainsFunc(o.Sentinels, func(s *Sentinel) bool { return !s.Tried }) &&
-		!slices.ContainsFunc(o.Nodes, func(n *Node) bool { return !n.Tried && len(n.resolved) > 0 })
+	return !o.search.waiting && !slices.ContainsFunc(o.Names, func(n *Name) bool { return !n.Tried }) &&
+		!slices.ContainsFunc(o.Sentinels, func(s *Sentinel) bool { return !s.Tried }) && o.nodesTried()
+}
+
+func (o *Observations) nodesTried() bool {
+	return !slices.ContainsFunc(o.Nodes, func(n *Node) bool { return !n.Tried && len(n.resolved) > 0 })
 }

@@ -23,7 +23,9 @@ const (
 // Orders is all that should be going on. A probe that is not listed is to be stopped.
 type Orders struct {
 	// Hosts are to be kept resolved.
-	Hosts     []string
+	Hosts []string
+	// Group, if set, is the one that the hellos have shown.
+	Group     string
 	Sentinels []SentinelOrder
 	Nodes     []NodeOrder
 	// TickAt is when a Tick is due.
@@ -53,6 +55,8 @@ type NodeOrder struct {
 	Demotion Demotion
 	// KillOn is the link over which to kill the node's clients, or zero.
 	KillOn Link
+	// Listen has its hellos subscribed to, from now on. It is set only once the node has answered.
+	Listen bool
 }
 
 func (c *Core) order() {
@@ -75,7 +79,7 @@ func (c *Core) order() {
 			o.Nodes = append(o.Nodes, c.orderNode(n, urgent))
 		}
 	}
-	o.TickAt = c.tickAt()
+	o.Group, o.TickAt = c.search.group, c.tickAt()
 }
 
 func (v *View) orderNode(n *Node, urgent bool) NodeOrder {
@@ -105,7 +109,7 @@ func (v *View) orderNode(n *Node, urgent bool) NodeOrder {
 	case n.Address == v.Master.Address:
 		interval = MasterInterval
 	}
-	return NodeOrder{Node: n.Address, Addrs: n.resolved, Pace: n.pace(interval), Fence: fence, Demotion: demotion, KillOn: killOn}
+	return NodeOrder{Node: n.Address, Addrs: n.resolved, Pace: n.pace(interval), Fence: fence, Demotion: demotion, KillOn: killOn, Listen: v.listensTo(n)}
 }
 
 // promotedAt returns when the latest promotion was seen.

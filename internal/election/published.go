@@ -61,7 +61,7 @@ func (s *Sentinel) hearStep(step Step, now time.Time) {
 	s.publishedAt = now
 	if f := s.Failover; step.Stage == Announced {
 		// A poll may have outrun the event. Otherwise it starts a new failover.
-		if f.Stage != Idle && f.From == step.From && now.Sub(f.began) < time.Second {
+		if f.Stage != Idle && f.told.From == step.From && now.Sub(f.began) < time.Second {
 			return
 		}
 		s.Failover = Failover{}

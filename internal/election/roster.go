@@ -20,6 +20,11 @@ const unlistedGrace = time.Minute
 
 // reconcile makes the observations those of the names, Sentinels and nodes that are wanted now.
 func (v *View) reconcile() {
+	v.reconcileAt = time.Time{}
+	v.list()
+	v.reconcileHellos()
+	v.rematch()
+	v.translate()
 	v.reconcileNodes()
 	toDial := v.toDial()
 	v.reconcileNames(toDial)
@@ -41,16 +46,36 @@ func (v *View) reconcileNodes() {
 			}
 		}
 	}
+	// At the start, the listed nodes get a moment to answer, since they may make it needless to dial the announced ones.
+	early := v.Now.Sub(v.startedAt) < askPatience && slices.ContainsFunc(v.listings, func(l listing) bool { return !v.Node(l.node).Tried })
+	if early {
+		v.reconcileAt = v.startedAt.Add(askPatience)
+	}
+	wantAnnounced := func(addresses ...address.Address) {
+		for _, a := range addresses {
+			if !early && v.mayDial(a) {
+				want(v.reach(a))
+			}
+		}
+	}
 	want(v.Master.Address)
 	if v.Now.Before(v.Fence.Until) {
 		want(v.Fence.Node)
 	}
 	for _, s := range v.Sentinels {
-		want(s.Master, s.Failover.Candidate)
+		wantAnnounced(s.Told.Master, s.Failover.told.Candidate)
 	}
-	want(v.Config.Nodes...)
+	for _, l := range v.listings {
+		want(l.node)
+	}
 	for _, s := range v.Sentinels {
-		want(s.Replicas...)
+		wantAnnounced(s.Told.Replicas...)
+	}
+	for _, n := range v.Nodes {
+		// A name that has come to stand for several nodes is no node itself.
+		if v.search.met && v.lingers(n) && !v.Name(n.Address.Host).many {
+			want(n.Address)
+		}
 	}
 
 	v.Nodes = slices.DeleteFunc(v.Nodes, func(n *Node) bool { return !slices.Contains(wanted, n.Address) })
@@ -66,10 +91,7 @@ func (v *View) reconcileNodes() {
 }
 
 func (v *View) reconcileNames(toDial []address.Address) {
-	wanted := make([]string, 0, MaxNodes)
-	for _, given := range v.Config.Sentinels {
-		wanted = append(wanted, given.Host)
-	}
+	wanted := append(make([]string, 0, MaxNodes), v.givenHosts...)
 	for _, learned := range toDial {
 		wanted = append(wanted, learned.Host)
 	}
@@ -92,7 +114,7 @@ func (v *View) reconcileSentinels(toDial []address.Address) {
 			room--
 		}
 	}
-	for _, given := range v.Config.Sentinels {
+	for _, given := range v.given {
 		for _, ip := range v.Name(given.Host).Addrs {
 			s := v.sentinel(SentinelAddress{given, netip.AddrPortFrom(ip, given.Port)})
 			if s.listedAt.IsZero() && room > 0 {

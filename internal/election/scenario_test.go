@@ -22,8 +22,11 @@ import (
 //
 //	== title                        starts afresh, with Sentinels s1 s2 s3 configured
 //	healthy                         A is master, B and C are replicas, all Sentinels say A at epoch 1
-//	s1,s2 says B 2 [down] [tilt] [as=s3] [knows=s2+s4] [misses=s3]
-//	                                Sentinels answer: with another's run id; with their live and dead peers
+//	none-given                      before all else: the Sentinels are to be found by their hellos
+//	behind-nat                      from here on a node is announced as inner-A, which has no address
+//	s1,s2 says B 2 [down] [tilt] [as=s3] [knows=s2+s4] [misses=s3] [alone]
+//	                                Sentinels answer: with another's run id; with their live and dead peers; with no replica
+//	A carries s1 [as=s2] [group=h]  a hello
 //	s1 tries A | selects A B        events
 //	s1 gives-up                     its answers show no failover any more
 //	A is master|replica [run=x] [loading] [unwritable] [syncing] [at=offset] [keys=n]
@@ -39,13 +42,15 @@ import (
 //	lease | no-lease                whether anything may pass
 //	watching s4 | not-watching s4
 //	expect state gate master|- [fenced] [lossless] [: part of the reason]
-//	problem part of its text | no-problem
+//	problem part of its text | no-problem | degraded | not-degraded
 type world struct {
 	*election.Core
 	t      *testing.T
 	now    time.Time
 	peers  []*peer
 	orders *election.Orders
+	// inner goes before each node's name in the address that is announced for it.
+	inner string
 }
 
 // peer is a Sentinel or a node, and what it would answer.
@@ -123,8 +128,20 @@ func (w *world) watching(name string) *election.Sentinel {
 func (w *world) replicasOf(master string) (all []address.Address) {
 	for _, p := range w.peers {
 		if p.answer == nil && p.name != master && p.fault.Kind != fault.Unreachable {
-			all = append(all, at(p.name))
+			all = append(all, at(w.inner+p.name))
 		}
+	}
+	return all
+}
+
+// identities gives the run ids that the nodes have now, as if Sentinel had just heard from them.
+func (w *world) identities(announced ...address.Address) (all []election.Identity) {
+	for _, a := range announced {
+		id := election.Identity{Address: a}
+		if i := slices.IndexFunc(w.peers, func(p *peer) bool { return at(w.inner+p.name) == a }); i >= 0 {
+			id.RunID = w.peers[i].info.RunID
+		}
+		all = append(all, id)
 	}
 	return all
 }
@@ -193,6 +210,14 @@ func (w *world) play(line string) {
 		for _, line := range []string{"A is master", "B,C is replica", "s1,s2,s3 says A 1", "after 5s"} {
 			w.play(line)
 		}
+	case "none-given":
+		w.Core = election.New(election.Config{HoldTimeout: 30 * time.Second, Discover: true, Fence: true, Demote: true}, w.now)
+	case "behind-nat":
+		w.inner = "inner-"
+	case "degraded", "not-degraded":
+		if w.Degraded() != (words[0] == "degraded") {
+			w.t.Errorf("want %s", line)
+		}
 	case "after", "stall":
 		length, err := time.ParseDuration(words[1])
 		if err != nil {
@@ -250,16 +275,24 @@ func (w *world) tell(p *peer, verb string, words []string) {
 		epoch, _ := strconv.ParseUint(words[1], 10, 64)
 		id, peers := option(words, "as", p.name), w.peerList(words)
 		*p.answer = election.Answer{
-			ID: id, RunID: id, Master: at(words[0]), Epoch: epoch, Promotable: w.replicasOf(words[0]), Peers: len(peers), PeerList: peers,
+			ID: id, RunID: id, Master: at(w.inner + words[0]), Epoch: epoch, Promotable: w.replicasOf(words[0]), Peers: len(peers), PeerList: peers,
 			MasterDown: slices.Contains(words, "down"), Tilt: slices.Contains(words, "tilt"),
 		}
+		if slices.Contains(words, "alone") {
+			p.answer.Promotable = nil
+		}
+		p.answer.Identities = w.identities(append([]address.Address{p.answer.Master}, p.answer.Promotable...)...)
 		p.fault, p.silent = fault.Fault{}, false
+	case "carries":
+		sender := election.Peer{Address: at(w.peer(words[0]).name), ID: option(words, "as", words[0])}
+		w.step(election.HelloHeard{Node: at(p.name), Hello: election.Hello{Peer: sender, Group: option(words, "group", "g")}})
 	case "tries":
-		w.publish(p, election.Step{Stage: election.Announced, From: at(words[0])}, "+try-failover", "master g "+words[0]+" 1")
+		w.publish(p, election.Step{Stage: election.Announced, From: at(w.inner + words[0])}, "+try-failover", "master g "+w.inner+words[0]+" 1")
 		return
 	case "selects":
-		step := election.Step{Stage: election.Selected, From: at(words[0]), Candidate: at(words[1])}
-		w.publish(p, step, "+selected-slave", fmt.Sprintf("slave %s:1 %[1]s 1 @ g %s 1", words[1], words[0]))
+		from, to := w.inner+words[0], w.inner+words[1]
+		step := election.Step{Stage: election.Selected, From: at(from), Candidate: at(to)}
+		w.publish(p, step, "+selected-slave", fmt.Sprintf("slave %s:1 %[1]s 1 @ g %s 1", to, from))
 		return
 	case "gives-up":
 		p.answer.Step = election.Step{}
@@ -275,7 +308,7 @@ func (w *world) tell(p *peer, verb string, words []string) {
 			Writable: !slices.Contains(words, "unwritable"), Syncing: slices.Contains(words, "syncing"), Position: election.Position{History: "history", Offset: offset},
 		}
 		if !p.info.IsMaster {
-			p.info.Upstream = at("A")
+			p.info.Upstream = at(w.inner + "A")
 		}
 		p.fault, p.silent = fault.Fault{}, false
 	case "is-promoted":
@@ -286,7 +319,7 @@ func (w *world) tell(p *peer, verb string, words []string) {
 		}
 		p.fault, p.silent = fault.Fault{}, false
 	case "follows":
-		p.info.IsMaster, p.info.LinkUp, p.info.Upstream = false, !slices.Contains(words, "soon"), at(words[0])
+		p.info.IsMaster, p.info.LinkUp, p.info.Upstream = false, !slices.Contains(words, "soon"), at(w.inner+words[0])
 		if p.info.LinkUp {
 			p.info.Inherited, p.info.Position = p.info.Position, w.peer(words[0]).info.Position
 		}

@@ -45,13 +45,17 @@ type Answer struct {
 	// Promotable is those of Replicas that it might choose in a failover.
 	Replicas, Promotable []address.Address
 	Step                 Step
+	// Identities is of the master and the replicas.
+	Identities []Identity
 }
 
 // Sentinel is what has been heard at one address.
 type Sentinel struct {
 	SentinelAddress
 	Contact
+	// Answer has the addresses that baton dials, and Told those that are announced.
 	Answer
+	Told Answer
 	// Failover follows events as well as answers. publishedAt is when the last event
 	// of it came, so that an answer asked for earlier does not undo that.
 	Failover    Failover
@@ -95,7 +99,9 @@ type Step struct {
 
 // Failover is one that a Sentinel leads, or tries to.
 type Failover struct {
+	// Step has the addresses that baton dials, and told those that are announced.
 	Step
+	told Step
 	// began and selectedAt are when baton learned of each stage.
 	began, selectedAt time.Time
 	// stalledAt is when the candidate was last seen to be stalled. That is waited out, up to waitUntil.
@@ -109,13 +115,13 @@ func (f Failover) advance(step Step, now time.Time) Failover {
 	if step.Stage == Idle {
 		return Failover{}
 	}
-	if f.Stage == Idle || f.From != step.From || step.Stage < f.Stage {
+	if f.Stage == Idle || f.told.From != step.From || step.Stage < f.Stage {
 		f = Failover{began: now}
 	}
 	if step.Stage == Selected && f.selectedAt.IsZero() {
 		f.selectedAt = now
 	}
-	f.Step = step
+	f.Step, f.told = step, step
 	return f
 }
 
@@ -150,7 +156,7 @@ func (v *View) knownSentinels() int {
 			known++
 		}
 	}
-	for _, name := range v.Config.Sentinels {
+	for _, name := range v.given {
 		if !slices.ContainsFunc(v.Sentinels, func(s *Sentinel) bool { return s.Name == name && (s.RunID != "" || !s.Tried) }) {
 			known++
 		}
@@ -171,6 +177,7 @@ func (v *View) Agrees(s *Sentinel) bool {
 }
 
 // Degraded reports whether there is a master for which no Sentinel vouches, either itself or through the node that it has replaced.
+// Where there are no Sentinels, none is missed.
 func (v *View) Degraded() bool {
-	return !v.Master.None() && !slices.ContainsFunc(v.Sentinels, v.Agrees) && v.Lagging() == nil
+	return !v.Master.None() && !v.Standalone() && !slices.ContainsFunc(v.Sentinels, v.Agrees) && v.Lagging() == nil
 }

@@ -81,5 +81,5 @@ func (v *View) OnlyOfStrays(n *Node) bool {
 			return s.Stray == stray && (s.Master == n.Address || slices.Contains(s.Replicas, n.Address))
 		})
 	}
-	return named(true) && !named(false) && n.Address != v.Master.Address && !slices.Contains(v.Config.Nodes, n.Address)
+	return named(true) && !named(false) && n.Address != v.Master.Address && !v.Listed(n)
 }

@@ -26,7 +26,7 @@ func (v *View) follows(n, next *Node) bool {
 		return false
 	}
 	if n.Position.History != next.Position.History {
-		return n.Position.History == next.Inherited.History && v.SameNode(n.Upstream, next.Address)
+		return n.Position.History == next.Inherited.History && v.SameNode(v.reach(n.Upstream), next.Address)
 	}
 	// A full resync leaves no trace of the earlier history.
 	return n.Inherited.History == next.Inherited.History || n.RunID == v.last.RunID && v.lastInfo.Position.History == next.Inherited.History
@@ -40,7 +40,7 @@ func (v *View) successor(named *Node, current Master) (Master, bool) {
 	for _, n := range v.Claimants() {
 		if v.follows(named, n) {
 			// Under the name that the Sentinels will give it, if that leads to it too.
-			if same := v.Node(v.announced(n)); same.claimsMaster(v.Now) {
+			if same := v.Node(v.reach(v.announced(n))); same.claimsMaster(v.Now) {
 				n = same
 			}
 			return asMaster(n, 0), true
@@ -111,7 +111,7 @@ func (v *View) whyNotInStep() string {
 		for _, a := range s.Promotable {
 			n := v.Node(a)
 			// One that follows the old master gets nothing while that may be paused.
-			cutOff := !v.SameNode(n.Upstream, master.Address) && v.Now.Sub(v.chosenAt) < pauseLength
+			cutOff := !v.SameNode(v.reach(n.Upstream), master.Address) && v.Now.Sub(v.chosenAt) < pauseLength
 			if n.RunID != master.RunID && (!v.Linked(n) || cutOff) {
 				return fmt.Sprintf("Sentinel %s has yet to learn of master %s, and might promote %s, which is not in step with it", s.Label(), master.Address, a)
 			}

@@ -25,7 +25,7 @@ func (v *View) noteUndoing() {
 	if old.killOn != old.link || old.IsMaster || !old.Answering(v.Now) {
 		return
 	}
-	dead, voters := v.Node(old.Upstream), v.Voters()
+	dead, voters := v.Node(v.reach(old.Upstream)), v.Voters()
 	if !dead.gone || v.Now.Sub(dead.HeardAt) < silence || len(voters) <= v.knownSentinels()/2 {
 		return
 	}
@@ -41,7 +41,7 @@ func (v *View) noteUndoing() {
 // undo returns the order for a node that follows the dead candidate.
 func (v *View) undo(n *Node) (Demotion, bool) {
 	u := v.undoing
-	if v.Now.Sub(u.at) > demotionWindow || n.IsMaster || !v.SameNode(n.Upstream, u.dead) || !n.linkedAt.Before(v.Node(u.dead).HeardAt) {
+	if v.Now.Sub(u.at) > demotionWindow || n.IsMaster || !v.SameNode(v.reach(n.Upstream), u.dead) || !n.linkedAt.Before(v.Node(u.dead).HeardAt) {
 		return Demotion{}, false
 	}
 	order := Demotion{link: n.link, from: n.Upstream, before: v.Lease.Until}

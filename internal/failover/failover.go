@@ -108,7 +108,7 @@ func (r *run) failOver(ctx context.Context) error {
 	r.report.From = s.Master.Name
 	if from := r.options.From; from != "" {
 		switch n := findNode(s, from); {
-		case n == nil || n.RunID == "":
+		case n == nil:
 			return fmt.Errorf("cannot tell whether %s is the master, since it does not answer; the master is %s", from, s.Master.Name)
 		case n.RunID != s.Master.RunID:
 			r.report.Result, r.report.Reason = Skipped, fmt.Sprintf("the master is %s, not %s", s.Master.Name, from)

@@ -11,10 +11,10 @@ import (
 	"github.com/baton/baton/sentinel"
 )
 
-// findNode returns the process that has that name among its own.
+// findNode returns the process that has answered, and that has that name among its own.
 func findNode(s *sentinel.Snapshot, name string) *sentinel.Node {
 	for i, n := range s.Nodes {
-		if n.Name == name || slices.Contains(n.Aliases, name) {
+		if n.RunID != "" && (n.Name == name || slices.Contains(n.Aliases, name)) {
 			return &s.Nodes[i]
 		}
 	}
@@ -27,6 +27,9 @@ func busy(v sentinel.Sentinel) bool { return v.InProgress && v.Agrees }
 // chooseLeader returns a Sentinel to ask, or why a failover should not begin.
 func chooseLeader(s *sentinel.Snapshot) (sentinel.Sentinel, error) {
 	var none sentinel.Sentinel
+	if !slices.ContainsFunc(s.Sentinels, func(v sentinel.Sentinel) bool { return v.Up }) {
+		return none, errors.New("no Sentinel answers, and it takes one to lead a failover; see `baton check`")
+	}
 	if i := slices.IndexFunc(s.Sentinels, busy); i >= 0 {
 		return none, fmt.Errorf("a failover led by Sentinel %s has not ended; try again when it has", s.Sentinels[i].Name)
 	}

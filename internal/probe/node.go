@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -27,10 +28,14 @@ type nodeProbe struct {
 	*poller
 	set     *Set
 	address address.Address
+	// answeredAt is the address of the latest link that answered, at which the hellos are subscribed to.
+	answeredAt     atomic.Pointer[netip.AddrPort]
+	startListening func()
 
 	// These belong to the polling goroutine.
 	link, killedOn, eventsAskedOn election.Link
 	info                          election.Info
+	replicas                      []address.Address
 	minReplicas                   int64     // zero until asked over this link
 	rewriteAt                     time.Time // zero unless a CONFIG REWRITE is owed
 	lastGood                      netip.Addr
@@ -86,6 +91,7 @@ func (p *nodeProbe) greet(ctx context.Context, l *redisconn.Link) error {
 		return fault.New(fault.WrongKind, "it is a Sentinel, not a Redis server")
 	}
 	p.link++
+	p.answeredAt.Store(&l.Addr)
 	p.info, p.minReplicas = election.Info{RunID: server.text("run_id"), Version: server.text("redis_version")}, 0
 	if version := server.text("valkey_version"); version != "" {
 		p.info.Version = "Valkey " + version
@@ -131,7 +137,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	if err := p.askInfo(ctx, l, pipe); err != nil {
 		return err
 	}
-	answer.Info, answer.Demotion, answer.Kill = p.info, sent(l, demotion), sent(l, kill)
+	answer.Info, answer.Replicas, answer.Demotion, answer.Kill = p.info, p.replicas, sent(l, demotion), sent(l, kill)
 	if pause != nil {
 		answer.Pause = &election.PauseSent{Length: length, Refusal: sent(l, pause).Refusal}
 	}
@@ -170,7 +176,7 @@ func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe redis.P
 		return err
 	}
 	info.Knocks = parseKnocks(commands.Val())
-	p.info = info
+	p.info, p.replicas = info, f.replicas()
 	return nil
 }
 

@@ -61,6 +61,10 @@ func (s *Set) Group() string {
 
 // Obey starts, steers and stops probes. Those that it starts also end with ctx.
 func (s *Set) Obey(ctx context.Context, orders *election.Orders) {
+	if orders.Group != "" && orders.Group != s.Group() {
+		group := orders.Group
+		s.group.Store(&group)
+	}
 	s.obeyNodes(ctx, orders.Nodes)
 	s.obeySentinels(ctx, orders.Sentinels)
 	s.obeyNames(ctx, orders.Hosts)
@@ -99,7 +103,7 @@ func (s *Set) obeyNames(ctx context.Context, hosts []string) {
 
 func (s *Set) resolve(ctx context.Context, host string) {
 	s.config.Resolver.Watch(ctx, host, func(a resolve.Answer) {
-		lookup := election.Lookup{Addrs: a.Addrs, Failures: a.Retries, Changes: a.Changes}
+		lookup := election.Lookup{Addrs: a.Addrs, Targets: a.Targets, Failures: a.Retries, Changes: a.Changes}
 		if a.Err != nil {
 			lookup.Error, lookup.Remedy = a.Err.Error(), resolve.Remedy(a.Err)
 		}
@@ -132,10 +136,14 @@ func (s *Set) obeyNodes(ctx context.Context, orders []election.NodeOrder) {
 		if p := s.nodes[order.Node]; p != nil {
 			p.setOrder(order)
 			p.setPace(order.Pace)
+			if order.Listen {
+				p.startListening()
+			}
 			continue
 		}
 		ctx, stop := context.WithCancel(ctx)
 		p := &nodeProbe{set: s, poller: newPoller(stop, order.Interval), address: order.Node, order: order}
+		p.startListening = sync.OnceFunc(func() { s.running.Go(func() { p.listen(ctx) }) })
 		s.nodes[order.Node] = p
 		s.running.Go(func() { p.poll(ctx, p) })
 	}

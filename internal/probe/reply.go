@@ -57,6 +57,23 @@ func (f fields) keys() (total int64) {
 	return total
 }
 
+// replicas reads the lines of INFO replication that are like slave0:ip=10.0.0.1,port=6379,state=online.
+func (f fields) replicas() (all []address.Address) {
+	for i := range min(f.number("connected_slaves"), election.MaxNodes) {
+		host, rest, _ := strings.Cut(strings.TrimPrefix(f["slave"+strconv.FormatInt(i, 10)], "ip="), ",port=")
+		port, _, _ := strings.Cut(rest, ",")
+		if a, err := address.New(strings.Clone(host), port); err == nil {
+			all = append(all, a)
+		}
+	}
+	return all
+}
+
+// identity reads an entry of SENTINEL MASTER or REPLICAS that is about a.
+func (f fields) identity(a address.Address) election.Identity {
+	return election.Identity{Address: a, RunID: f.text("runid"), SilentFor: time.Duration(f.number("last-ok-ping-reply")) * time.Millisecond}
+}
+
 // isSentinel reads INFO server, where Valkey may use its own name for the field.
 func (f fields) isSentinel() bool {
 	return f["redis_mode"] == "sentinel" || f["server_mode"] == "sentinel"
@@ -116,12 +133,15 @@ func parseAnswer(group fields, hostPort []string, replicas []map[string]string) 
 		return election.Answer{}, fault.New(fault.Garbled, "it names a master that cannot be dialled: "+err.Error())
 	}
 	// Once the two addresses differ, the flags are those of the old master.
-	if listed, _ := address.New(group["ip"], group["port"]); listed == a.Master {
+	listed, _ := address.New(group["ip"], group["port"])
+	if listed == a.Master {
 		a.MasterDown = group.flagged("s_down")
 		a.Step = election.Step{Stage: stageOf(group["failover-state"]), From: a.Master}
 	}
 	// Sentinel never forgets a dead replica, so the living go first, in case there are too many.
 	var dead []address.Address
+	var deadIdentities []election.Identity
+	a.Identities = []election.Identity{group.identity(listed)}
 	for _, entry := range replicas {
 		replica, err := address.New(entry["ip"], entry["port"])
 		if err != nil {
@@ -134,13 +154,14 @@ func parseAnswer(group fields, hostPort []string, replicas []map[string]string) 
 			a.Promotable = append(a.Promotable, replica)
 		}
 		if fields(entry).flagged("s_down") {
-			dead = append(dead, replica)
+			dead, deadIdentities = append(dead, replica), append(deadIdentities, fields(entry).identity(replica))
 		} else {
-			a.Replicas = append(a.Replicas, replica)
+			a.Replicas, a.Identities = append(a.Replicas, replica), append(a.Identities, fields(entry).identity(replica))
 		}
 	}
 	a.Replicas = append(a.Replicas, dead...)
 	a.Replicas = a.Replicas[:min(len(a.Replicas), election.MaxNodes)]
+	a.Identities = append(a.Identities, deadIdentities...)[:1+len(a.Replicas)]
 	return a, nil
 }
 

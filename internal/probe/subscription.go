@@ -48,18 +48,7 @@ func (p *sentinelProbe) subscribe(ctx context.Context) fault.Fault {
 	var events *redis.PubSub
 	var server fields
 	l, err := p.connect(ctx, func(l *redisconn.Link) (err error) {
-		server, err = askServer(ctx, l)
-		if err != nil {
-			return err
-		}
-		events = l.Subscriber(ctx)
-		err = events.Subscribe(ctx, election.Channels()...)
-		if err == nil {
-			_, err = receive(ctx, events)
-		}
-		if err != nil {
-			_ = events.Close()
-		}
+		events, server, err = subscribeTo(ctx, l, election.Channels()...)
 		return err
 	})
 	if err != nil {
@@ -79,7 +68,30 @@ func (p *sentinelProbe) subscribe(ctx context.Context) fault.Fault {
 		return otherSentinel()
 	}
 	p.set.post(ctx, election.Subscribed{Sentinel: p.address})
+	return l.Explain(receiveAll(ctx, events, func(message *redis.Message) {
+		p.set.post(ctx, election.Published{Sentinel: p.address, Group: p.set.Group(), Channel: message.Channel, Payload: message.Payload})
+	}))
+}
 
+// subscribeTo asks a new link who is at its other end, and returns once a subscription is confirmed.
+func subscribeTo(ctx context.Context, l *redisconn.Link, channels ...string) (*redis.PubSub, fields, error) {
+	server, err := askServer(ctx, l)
+	if err != nil {
+		return nil, nil, err
+	}
+	events := l.Subscriber(ctx)
+	err = events.Subscribe(ctx, channels...)
+	if err == nil {
+		_, err = receive(ctx, events)
+	}
+	if err != nil {
+		_ = events.Close()
+	}
+	return events, server, err
+}
+
+// receiveAll returns when the subscription has failed, or has not answered a ping.
+func receiveAll(ctx context.Context, events *redis.PubSub, take func(*redis.Message)) error {
 	for pinged := false; ; {
 		message, err := receive(ctx, events)
 		var network net.Error
@@ -89,10 +101,10 @@ func (p *sentinelProbe) subscribe(ctx context.Context) fault.Fault {
 			pinged = false
 		}
 		if err != nil {
-			return l.Explain(err)
+			return err
 		}
 		if message != nil {
-			p.set.post(ctx, election.Published{Sentinel: p.address, Group: p.set.Group(), Channel: message.Channel, Payload: message.Payload})
+			take(message)
 		}
 	}
 }

@@ -22,6 +22,7 @@ const (
 	causeLongChain   cause = "CNAME chain too long"
 	causeNXDomain    cause = "NXDOMAIN"
 	causeNoAddress   cause = "no A or AAAA record"
+	causeNoService   cause = "no SRV record"
 )
 
 func (c cause) remedy() string {
@@ -34,7 +35,7 @@ func (c cause) remedy() string {
 		return "check that the DNS server is running and that no firewall or NetworkPolicy blocks UDP or TCP to it, or set --dns-server"
 	case causeLongChain:
 		return "remove the loop from the name's CNAME records, or use the name that they lead to"
-	case causeNXDomain, causeNoAddress:
+	case causeNXDomain, causeNoAddress, causeNoService:
 		return "check the spelling and the search list in resolv.conf; in Kubernetes, check that the Service exists and has endpoints"
 	default:
 		return "look in the DNS server's log for the reason, or set --dns-server to another server"

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/baton/baton/internal/address"
 )
 
 const (
@@ -23,7 +25,8 @@ const (
 // values of addrs, noSuchName and faults together mean that it has no address.
 type records struct {
 	addrs      []netip.Addr
-	ttl        time.Duration // the least along the CNAME chain
+	targets    []address.Address // in their place, for an SRV name
+	ttl        time.Duration     // the least along the CNAME chain
 	noSuchName bool
 	server     string // the one that answered
 	faults     []fault
@@ -66,8 +69,12 @@ func askRecords(ctx context.Context, fqdn string, qtype uint16, servers []string
 			return records{noSuchName: true, server: server}
 		}
 		addrs, ttl := addressesOf(chain.end, qtype, reply.Answer)
-		if len(addrs) > 0 || chain.end == asked {
-			return records{addrs: addrs, ttl: min(ttl, chain.ttl), server: server}
+		var targets []address.Address
+		if qtype == dns.TypeSRV {
+			targets, ttl = targetsOf(chain.end, reply.Answer)
+		}
+		if len(addrs)+len(targets) > 0 || chain.end == asked {
+			return records{addrs: addrs, targets: targets, ttl: min(ttl, chain.ttl), server: server}
 		}
 		servers = startingWith(servers, server)
 	}

@@ -18,6 +18,8 @@ import (
 
 	"github.com/miekg/dns"
 	"go.uber.org/zap"
+
+	"github.com/baton/baton/internal/address"
 )
 
 const (
@@ -78,12 +80,15 @@ func Remedy(err error) string {
 
 // Lookup makes one attempt to resolve name. It returns at most 64 distinct
 // addresses, sorted with IPv4 first. The same fault gives the same error text.
+// For an SRV name they are those of its targets.
 func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
 	if addr, err := netip.ParseAddr(name); err == nil {
 		return []netip.Addr{addr.Unmap()}, nil
 	}
 	found, failed := r.attempt(ctx, name, r.preferredServer(), "")
 	switch {
+	case len(found.targets) > 0:
+		return r.lookUpTargets(ctx, found.targets)
 	case failed == nil:
 		return found.addrs, nil
 	case ctx.Err() != nil:
@@ -95,8 +100,9 @@ func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error
 
 // result is what a successful attempt found.
 type result struct {
-	addrs []netip.Addr
-	ttl   time.Duration
+	addrs   []netip.Addr
+	targets []address.Address
+	ttl     time.Duration
 	// fqdn is the name that matched, with its search suffix. It is empty when
 	// the addresses did not come from DNS.
 	fqdn string
@@ -154,15 +160,24 @@ func (r *Resolver) search(ctx context.Context, candidates []string, lastResort s
 	}
 	var absent fault
 	for i, fqdn := range candidates {
-		v4, v6 := askBothFamilies(ctx, fqdn, startingWith(servers, preferred))
+		var v4, v6 records
+		none := causeNoAddress
+		if address.IsService(fqdn) {
+			v4, none = askRecords(ctx, fqdn, dns.TypeSRV, startingWith(servers, preferred)), causeNoService
+		} else {
+			v4, v6 = askBothFamilies(ctx, fqdn, startingWith(servers, preferred))
+		}
 		preferred = cmp.Or(v4.server, v6.server)
 		switch {
+		case len(v4.targets) > 0:
+			r.lastServer.Store(&preferred)
+			return result{targets: v4.targets, ttl: v4.ttl, fqdn: fqdn}, nil
 		case len(v4.addrs)+len(v6.addrs) > 0:
 			r.lastServer.Store(&preferred)
 			return combine(fqdn, v4, v6), nil
 		case v4.noSuchName || v6.noSuchName:
 			// NXDOMAIN is about the name, so it settles both families.
-			if absent.cause != causeNoAddress {
+			if absent.cause != none {
 				absent = fault{cause: causeNXDomain, server: preferred}
 			}
 		case v4.failed() || v6.failed():
@@ -175,7 +190,7 @@ func (r *Resolver) search(ctx context.Context, candidates []string, lastResort s
 			}
 			return result{}, sortFaults(slices.Concat(v4.faults, v6.faults))
 		default:
-			absent = fault{cause: causeNoAddress, server: preferred}
+			absent = fault{cause: none, server: preferred}
 		}
 	}
 	if len(candidates) > 1 {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/baton/baton/internal/address"
 )
 
 const (
@@ -27,6 +29,8 @@ type Answer struct {
 	// Addrs is the last good answer, kept through failures: at most 64 distinct,
 	// unmapped addresses, sorted with IPv4 first. The receiver owns the slice.
 	Addrs []netip.Addr
+	// Targets takes its place for an SRV name. It must not be changed.
+	Targets []address.Address
 	// Err is the error of the latest attempt. It is nil if either address
 	// family gave addresses.
 	Err error
@@ -101,15 +105,20 @@ func (s *watchState) succeed(found result) {
 		addrs = tidy(addrs)
 	}
 	name, addresses := zap.String("name", s.name), zap.Stringers("addresses", addrs)
+	before := zap.Stringers("previous", previous)
+	if found.targets != nil {
+		addresses, before = zap.Stringers("addresses", found.targets), zap.Stringers("previous", s.answer.Targets)
+	}
 	if s.answer.Err != nil {
 		s.log.Info("name resolves again", name, addresses)
-	} else if previous == nil {
+	} else if previous == nil && s.answer.Targets == nil {
 		s.log.Debug("name resolved", name, addresses)
 	}
-	if previous != nil && !slices.Equal(previous, addrs) {
+	if previous != nil && !slices.Equal(previous, addrs) || s.answer.Targets != nil && !slices.Equal(s.answer.Targets, found.targets) {
 		s.answer.Changes++
-		s.log.Info("name has new addresses", name, addresses, zap.Stringers("previous", previous))
+		s.log.Info("name has new addresses", name, addresses, before)
 	}
+	s.answer.Targets = found.targets
 	s.answer.Addrs, s.answer.Err, s.fqdn, s.warned = addrs, nil, found.fqdn, nil
 }
 

@@ -35,7 +35,7 @@ func TestWatchReportsALiteralOnce(t *testing.T) {
 	defer cancel()
 	var answers []Answer
 	New(Config{}).Watch(ctx, "::ffff:127.0.0.2", func(a Answer) { answers = append(answers, a) })
-	if got := fmt.Sprint(answers); got != "[{[127.0.0.2] <nil> 0 0}]" || ctx.Err() == nil {
+	if got := fmt.Sprint(answers); got != "[{[127.0.0.2] [] <nil> 0 0}]" || ctx.Err() == nil {
 		t.Errorf("returned with context error %v after %s", ctx.Err(), got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 
@@ -36,6 +37,7 @@ type DNS struct {
 	mu        sync.Mutex
 	addrs     map[string][]netip.Addr
 	aliases   map[string]string
+	services  map[string][]dns.SRV
 	ttl       uint32
 	mode      DNSMode
 	nameModes map[string]DNSMode
@@ -68,6 +70,7 @@ func StartDNSAt(t TB, addr string) *DNS {
 		addr:      tcp.Addr().String(),
 		addrs:     map[string][]netip.Addr{},
 		aliases:   map[string]string{},
+		services:  map[string][]dns.SRV{},
 		ttl:       1,
 		nameModes: map[string]DNSMode{},
 		typeModes: map[uint16]DNSMode{},
@@ -126,12 +129,26 @@ func (d *DNS) SetCNAME(name, target string) {
 	d.aliases[dns.CanonicalName(name)] = dns.CanonicalName(target)
 }
 
+// SetSRV replaces the SRV records of name. Each target is name:port, and needs a Set of its own.
+func (d *DNS) SetSRV(name string, targets ...string) {
+	records := []dns.SRV{}
+	for _, target := range targets {
+		host, port, _ := net.SplitHostPort(target)
+		number, _ := strconv.ParseUint(port, 10, 16)
+		records = append(records, dns.SRV{Target: dns.CanonicalName(host), Port: uint16(number)})
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.services[dns.CanonicalName(name)] = records
+}
+
 // Remove deletes the records of name.
 func (d *DNS) Remove(name string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.addrs, dns.CanonicalName(name))
 	delete(d.aliases, dns.CanonicalName(name))
+	delete(d.services, dns.CanonicalName(name))
 }
 
 // SetTTL sets the TTL of every record. It starts at one second.
@@ -222,8 +239,14 @@ func (d *DNS) recordsLocked(name string, qtype uint16) (answer []dns.RR, rcode i
 		answer = append(answer, &dns.CNAME{Hdr: header(dns.TypeCNAME), Target: d.aliases[name]})
 	}
 	addrs, exists := d.addrs[name]
-	if !exists {
+	if !exists && d.services[name] == nil {
 		return answer, dns.RcodeNameError
+	}
+	for _, service := range d.services[name] {
+		if qtype == dns.TypeSRV {
+			service.Hdr = header(qtype)
+			answer = append(answer, &service)
+		}
 	}
 	for _, addr := range addrs {
 		switch {
