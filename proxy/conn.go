@@ -52,7 +52,7 @@ type conn struct {
 	inUrgent, inIdle bool
 	// leading says that it is counted in the proxy's.
 	leading bool
-	// placed says that rebalancing has done with it, until the targets change.
+	// placed says that rebalancing has done with it for this round.
 	placed bool
 }
 

@@ -7,8 +7,12 @@ import (
 	"github.com/baton/baton/internal/session"
 )
 
-// shiftBurst is how many clients a proxy shifts at each sweep: 200 a second, which a replica with a cold cache can take.
-const shiftBurst = 50
+const (
+	// shiftBurst is how many clients a proxy shifts at each sweep: 200 a second, which a replica with a cold cache can take.
+	shiftBurst = 50
+	// A shift that fails holds its client up for nothing, so each round of attempts waits twice as long as the last.
+	firstShiftRetry, lastShiftRetry = 2 * time.Second, 10 * time.Minute
+)
 
 // balancer is one loop's part in evening the shares. It rests once they are even, so clients that come and go move nobody.
 type balancer struct {
@@ -16,6 +20,9 @@ type balancer struct {
 	generation uint64
 	even       bool
 	shiftedAt  time.Time
+	// retryAt is zero unless a shift has failed in this round.
+	retryAt    time.Time
+	retryDelay time.Duration
 }
 
 // carryShares keeps the count of each target that stays.
@@ -74,10 +81,10 @@ func (l *loop) rebalance() {
 		return
 	}
 	if b.generation != l.route.generation {
-		b.generation, b.even = l.route.generation, false
-		for _, c := range l.conns {
-			c.placed = false
-		}
+		b.generation, b.retryDelay = l.route.generation, 0
+		l.beginRound()
+	} else if !b.retryAt.IsZero() && l.given.Now.After(b.retryAt) {
+		l.beginRound()
 	}
 	if b.even || l.given.Now.Sub(b.shiftedAt) < sweepInterval/2 {
 		return
@@ -103,6 +110,13 @@ func (l *loop) rebalance() {
 	}
 }
 
+func (l *loop) beginRound() {
+	l.balancer.even, l.balancer.retryAt = false, time.Time{}
+	for _, c := range l.conns {
+		c.placed = false
+	}
+}
+
 func (l *loop) shift(c *conn, target *Target) {
 	l.swap(c)
 	c.Shifting()
@@ -110,8 +124,12 @@ func (l *loop) shift(c *conn, target *Target) {
 	l.settle(c)
 }
 
-// giveUpShift leaves the client where it was, since another attempt would hold it up for nothing too.
+// giveUpShift leaves the client where it was, until the next round.
 func (l *loop) giveUpShift(c *conn) {
+	if b := &l.balancer; b.retryAt.IsZero() {
+		b.retryDelay = min(max(2*b.retryDelay, firstShiftRetry), lastShiftRetry)
+		b.retryAt = l.given.Now.Add(b.retryDelay)
+	}
 	l.closeLink(c)
 	l.swap(c)
 	c.aside, c.placed = nil, true
