@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -153,4 +154,24 @@ func TestAWithheldReplyIsNeverDeliveredOnceItsServerHasLeftTheRoute(t *testing.T
 	if dropped := l.proxy.Stats().Dropped; dropped != 1 {
 		t.Errorf("%d clients count as dropped", dropped)
 	}
+}
+
+func TestAReplyThatOutlastsItsServerIsNotCutByAStall(t *testing.T) {
+	l := startLeased(t)
+	// More than the sockets on the way can take.
+	value := strings.Repeat("v", 30<<20)
+	l.admin.Must("SET", "large", value)
+	l.send("GET large")
+	l.expect(fmt.Sprintf("$%d\r\n", len(value)))
+	// The lease seems to have run out during each read of a reply.
+	var seen atomic.Uint64
+	l.proxy.SetRoute(Route{Gate: Open, Targets: []Target{{ID: "b", Addr: l.route.Targets[0].Addr}}, Fresh: func() bool {
+		replies := l.proxy.Stats().Replies
+		return seen.Swap(replies.Copied+replies.Spliced) == replies.Copied+replies.Spliced
+	}})
+	if n, err := io.CopyN(io.Discard, l.client, int64(len(value))); err != nil {
+		t.Fatalf("after %d bytes: %v", n, err)
+	}
+	l.send("PING")
+	l.expect("\r\n+PONG\r\n")
 }

@@ -172,8 +172,8 @@ func (l *loop) offer(c *conn, d session.Direction, piece []byte) {
 
 // mustWithhold is asked after a piece was read. A loop can stall just before the read,
 // and then get a reply to a write that ran after the lease had ended.
-// A subscriber that is being moved is owed no reply.
-func (l *loop) mustWithhold(c *conn) bool { return !l.fresh() && !c.Crossing() }
+// The lease says nothing of a server that has left the route: the session judges its replies.
+func (l *loop) mustWithhold(c *conn) bool { return !l.fresh() && !c.Moving(&l.given) }
 
 func (c *conn) clientDeparted() bool {
 	return netpoll.Departed(c.client.FD) || c.client.tunnel.ClientDeparted()
