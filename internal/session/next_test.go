@@ -41,6 +41,8 @@ func TestWhatAConnectionDoesNext(t *testing.T) {
 		"until it asks":                       {Session{serverID: "a", hold: requestHeld}, down, false, CloseRefused},
 		"closed by a server since seen well":  {Session{serverID: "a", lostAt: ago(2 * time.Second)}, onA, false, Close},
 		"closed by a server not yet checked":  {Session{serverID: "a", lostAt: now}, onA, false, Stay},
+		"closed just now, with no checks":     {Session{serverID: "b", lostAt: now}, onB, false, Stay},
+		"then a dial stands in for one":       {Session{serverID: "b", lostAt: ago(time.Second)}, onB, false, Queue},
 		"closed by a server since replaced":   {Session{serverID: "a", lostAt: now}, onB, false, Queue},
 		"a dial to a deposed server stops":    {Session{phase: Dialing, dialID: "a", dialedAt: now}, onB, false, Unlink},
 		"a slow replay starts again":          {Session{phase: Replaying, dialID: "a", dialedAt: ago(time.Minute)}, onA, false, TimeOutDial},

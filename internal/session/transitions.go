@@ -99,7 +99,11 @@ func (s *Session) nextUnlinked(c *Conditions) Action {
 		if server.CheckedAt.After(s.lostAt) {
 			return Close // CLIENT KILL, Redis's idle timeout, a deleted user
 		}
-		if !server.CheckedAt.IsZero() && c.Now.Sub(s.lostAt) <= c.CheckTimeout {
+		patience := c.CheckTimeout
+		if server.CheckedAt.IsZero() {
+			patience = Tick // a dying process may close its links before its listener
+		}
+		if c.Now.Sub(s.lostAt) <= patience {
 			return Stay
 		}
 		// No check is coming, so a dial stands in for one: see Connected.
