@@ -21,6 +21,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/baton/baton/internal/alarm"
 	"github.com/baton/baton/internal/netpoll"
 	"github.com/baton/baton/internal/session"
 	"github.com/baton/baton/internal/tlstunnel"
@@ -251,11 +252,9 @@ func (p *Proxy) Run(ctx context.Context) error {
 			}
 		})
 	}
-	ticker := time.NewTicker(sweepInterval)
-	defer ticker.Stop()
 	for ctx.Err() == nil && (!p.reached(listenersClosed) || p.open.now.Load() > 0) {
 		select {
-		case <-ticker.C:
+		case <-time.After(alarm.UntilBeat(sweepInterval)):
 			p.ticks.Add(1)
 			p.nudge()
 		case <-ctx.Done():

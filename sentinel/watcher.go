@@ -2,7 +2,7 @@
 // clients may use, and when they must wait.
 //
 // A Watcher resolves names, polls and subscribes to every Sentinel, and polls
-// every node that they name. One goroutine turns what it hears into immutable
+// every node that they name. It turns what it hears into immutable
 // Snapshots. Nothing that happens on the network ends it.
 package sentinel
 
@@ -14,12 +14,14 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/baton/baton/internal/address"
+	"github.com/baton/baton/internal/alarm"
 	"github.com/baton/baton/internal/diagnose"
 	"github.com/baton/baton/internal/election"
 	"github.com/baton/baton/internal/probe"
@@ -58,7 +60,7 @@ type Config struct {
 	// a CLIENT PAUSE of no length to each poll of a node. They are for a one-off check,
 	// so with either, a Snapshot has each problem at once.
 	CheckQuorum, CheckFence bool
-	// Publish gets each Snapshot in order, on the watcher's goroutine. It must not block.
+	// Publish gets each Snapshot in order, one at a time. It must not block.
 	// It is called also when nothing has changed: about every 250 ms, and at each step of a failover.
 	Publish func(*Snapshot)
 	Log     *zap.Logger
@@ -84,8 +86,13 @@ type Watcher struct {
 	recheck  probe.Cue
 	snapshot atomic.Pointer[Snapshot]
 
-	// These belong to the goroutine of Run.
-	rules       election.Config
+	rules  election.Config
+	asking probe.Config
+	alarm  *alarm.Alarm
+
+	// mu is held for each step of the election, by the goroutine that brings the event.
+	mu          sync.Mutex
+	core        *election.Core
 	probes      *probe.Set
 	reporter    *diagnose.Reporter
 	lease       *lease
@@ -123,10 +130,14 @@ func New(config Config) (*Watcher, error) {
 			Sentinels: sentinels, Nodes: nodes, Map: mapped, Group: config.Group, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second),
 			Discover: config.Discover, Fence: config.Fence, Demote: config.Demote,
 		},
-		probes: probe.New(probe.Config{
+		asking: probe.Config{
 			Group: config.Group, SentinelAccess: config.SentinelAccess.withTimeout(), NodeAccess: config.NodeAccess.withTimeout(),
 			Resolver: resolve.New(dns), Discover: config.Discover, CheckQuorum: config.CheckQuorum, CheckFence: config.CheckFence,
-		}),
+		},
+	}
+	w.alarm, err = alarm.New()
+	if err != nil {
+		return nil, err
 	}
 	for _, text := range config.Nodes {
 		a, _ := address.Parse(text, 6379) // checked above
@@ -161,30 +172,51 @@ func (w *Watcher) Recheck() { w.recheck.Give() }
 
 // Run watches until ctx ends and all its goroutines have. It is called once.
 func (w *Watcher) Run(ctx context.Context) {
-	defer w.probes.Wait()
-	core := election.New(w.rules, time.Now())
-	timer := time.NewTimer(0)
-	defer timer.Stop()
+	w.asking.Hear = func(probing context.Context, event election.Event) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if probing.Err() == nil {
+			w.carryOut(ctx, w.core.Step(event, time.Now()), true)
+		}
+	}
+	w.core, w.probes = election.New(w.rules, time.Now()), probe.New(w.asking)
+	var rechecking sync.WaitGroup
+	rechecking.Go(func() {
+		defer w.alarm.Close()
+		w.passOnRechecks(ctx)
+	})
+	for w.tick(ctx); w.alarm.Wait(); {
+		w.tick(ctx)
+	}
+	rechecking.Wait()
+	w.probes.Wait()
+}
+
+func (w *Watcher) passOnRechecks(ctx context.Context) {
 	for {
-		var orders *election.Orders
-		news := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.recheck:
+			w.mu.Lock()
 			w.probes.AskNodes()
-			continue
-		case event := <-w.probes.Events():
-			orders, news = core.Step(event, time.Now()), true
-		case <-timer.C:
-			now := time.Now() // first, since the tick vouches for everything up to it
-			orders = core.Step(election.Tick{CaughtUp: w.probes.CaughtUp()}, now)
+			w.mu.Unlock()
 		}
-		w.announce(&core.View, news)
-		// After the announcement, so that the gate closes before the fence goes up.
-		w.probes.Obey(ctx, orders)
-		timer.Reset(time.Until(orders.TickAt))
 	}
+}
+
+func (w *Watcher) tick(ctx context.Context) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now() // first, since the tick vouches for everything up to it
+	w.carryOut(ctx, w.core.Step(election.Tick{CaughtUp: w.probes.CaughtUp()}, now), false)
+}
+
+func (w *Watcher) carryOut(ctx context.Context, orders *election.Orders, news bool) {
+	w.announce(&w.core.View, news)
+	// After the announcement, so that the gate closes before the fence goes up.
+	w.probes.Obey(ctx, orders)
+	w.alarm.Set(orders.TickAt)
 }
 
 // announce renews the lease. It publishes too, unless it has little to say: most ticks only renew.

@@ -2,7 +2,7 @@ package app
 
 const (
 	// An eighth of the limit is kept back for baton's own use, within these bounds. The runtime,
-	// listeners, loops, files and two full HTTP ports take up to 72. A Sentinel, given or learned,
+	// listeners, loops, files and two full HTTP ports take up to 81. A Sentinel, given or learned,
 	// takes 2, a node 1, and a name 2 for each DNS server that it is waiting for.
 	// The least is enough for three Sentinels and three nodes, by name, with three silent DNS
 	// servers; the most is enough for 64 of each.

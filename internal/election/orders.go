@@ -34,7 +34,7 @@ type Orders struct {
 
 // Pace is how a peer is to be polled.
 type Pace struct {
-	// Interval is the rest between two polls.
+	// Interval is the longest rest between two polls.
 	Interval time.Duration
 	// AskNow cuts the present rest short, or the next if a poll is under way. It is given once.
 	AskNow bool

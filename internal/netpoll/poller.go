@@ -4,10 +4,8 @@ package netpoll
 
 import (
 	"encoding/binary"
-	"errors"
 	"os"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,13 +13,6 @@ import (
 
 // maxEvents bounds a batch, and so the time before a loop looks at anything else.
 const maxEvents = 128
-
-// busyWait bounds a wait that Go's scheduler does not know of. The signal with which
-// it preempts a goroutine, for the garbage collector too, ends the wait sooner.
-const busyWait = 10 * time.Millisecond
-
-// Forever is the timeout of a Wait that only an event or Wake ends.
-const Forever = -time.Millisecond
 
 // Interest is what a socket is watched for. Read includes Departure.
 type Interest struct{ Read, Write, Departure bool }
@@ -79,8 +70,12 @@ type Poller[T any] struct {
 	sockets []*Socket[T]
 	serial  int32
 	events  [maxEvents]unix.EpollEvent
-	// busy says that the last batch had traffic.
-	busy bool
+	// quietWaits counts the waits since one had traffic.
+	quietWaits int
+	// bridge is a second epoll set, which Go's own poller watches. It holds the first while dozing.
+	bridge   *os.File
+	bridgeFD int
+	dozing   bool
 }
 
 // Open must come first. After an error there is nothing to close.
@@ -96,14 +91,19 @@ func (p *Poller[T]) Open() error {
 		err = unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, p.wakeup,
 			&unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET, Fd: int32(p.wakeup)})
 	}
+	err = os.NewSyscallError("eventfd", err)
+	if err == nil {
+		err = p.openBridge()
+	}
 	if err != nil {
 		p.Close()
 	}
-	return os.NewSyscallError("eventfd", err)
+	return err
 }
 
 // Close leaves the sockets open.
 func (p *Poller[T]) Close() {
+	_ = p.bridge.Close()
 	Close(p.wakeup)
 	Close(p.epoll)
 }
@@ -112,38 +112,8 @@ func (p *Poller[T]) Close() {
 func (p *Poller[T]) Wake() {
 	var one [8]byte
 	binary.NativeEndian.PutUint64(one[:], 1)
-	_, _ = unix.Write(p.wakeup, one[:]) // fails only after 2^64 writes
-}
-
-// Wait returns the size of the next batch of events, which may be zero before the timeout.
-func (p *Poller[T]) Wait(timeout time.Duration) (int, error) {
-	var n int
-	var err error
-	if p.busy && p.MayKeepProcessor {
-		n, err = p.waitKeepingProcessor(timeout)
-	} else {
-		n, err = unix.EpollWait(p.epoll, p.events[:], int(timeout.Milliseconds()))
-	}
-	if err != nil && !errors.Is(err, unix.EINTR) {
-		return 0, os.NewSyscallError("epoll_wait", err)
-	}
-	p.busy = n > 1 || n == 1 && int(p.events[0].Fd) != p.wakeup
-	return max(n, 0), nil
-}
-
-// waitKeepingProcessor does not tell Go's scheduler. Told, it keeps taking the processor
-// away and handing the loop to another thread, and its monitor wakes thousands of times
-// a second to do so, which makes a small request cost some 5% more CPU.
-func (p *Poller[T]) waitKeepingProcessor(timeout time.Duration) (int, error) {
-	if timeout < 0 || timeout > busyWait {
-		timeout = busyWait
-	}
-	n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.epoll),
-		uintptr(unsafe.Pointer(&p.events[0])), maxEvents, uintptr(timeout.Milliseconds()), 0, 0)
-	if errno != 0 {
-		return 0, errno
-	}
-	return int(n), nil
+	// It cannot block, so Go's monitor need not be woken for it. It fails only after 2^64 writes.
+	_, _, _ = syscall.RawSyscall(unix.SYS_WRITE, uintptr(p.wakeup), uintptr(unsafe.Pointer(&one)), uintptr(len(one)))
 }
 
 // Event returns one of the latest batch. Its socket is nil for a wake-up, and for one forgotten since.

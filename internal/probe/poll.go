@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/baton/baton/internal/alarm"
 	"github.com/baton/baton/internal/election"
 	"github.com/baton/baton/internal/fault"
 	"github.com/baton/baton/internal/redisconn"
@@ -91,7 +92,7 @@ func (p *poller) poll(ctx context.Context, peer peer) {
 }
 
 func (p *poller) pollOver(ctx context.Context, l *redisconn.Link, peer peer) {
-	for askedAt := time.Now(); l.Rest(ctx, p.cue, time.Duration(p.interval.Load())); {
+	for askedAt := time.Now(); l.Rest(ctx, p.cue, alarm.UntilBeat(time.Duration(p.interval.Load()))); {
 		sleep(ctx, minGap-time.Since(askedAt))
 		askedAt = time.Now()
 		if err := peer.ask(ctx, l); err != nil {

@@ -22,12 +22,14 @@ type Config struct {
 	SentinelAccess, NodeAccess        redisconn.Access
 	Resolver                          *resolve.Resolver
 	Discover, CheckQuorum, CheckFence bool
+	// Hear is called on a probe's goroutine, with that probe's context. Once that has ended, the
+	// event is to be dropped: the fault of a probe that is being stopped is not its peer's.
+	Hear func(context.Context, election.Event)
 }
 
-// Set is the probes that are running. One goroutine calls its methods.
+// Set is the probes that are running. Its methods are called one at a time, from Hear too.
 type Set struct {
 	config Config
-	events chan election.Event
 	group  atomic.Pointer[string]
 
 	names     map[string]context.CancelFunc
@@ -39,7 +41,7 @@ type Set struct {
 // New returns a Set with no probes.
 func New(config Config) *Set {
 	s := &Set{
-		config: config, events: make(chan election.Event), names: map[string]context.CancelFunc{},
+		config: config, names: map[string]context.CancelFunc{},
 		sentinels: map[election.SentinelAddress]*sentinelProbe{}, nodes: map[address.Address]*nodeProbe{},
 	}
 	if config.Group != "" {
@@ -47,9 +49,6 @@ func New(config Config) *Set {
 	}
 	return s
 }
-
-// Events gives what the probes hear. A probe waits until its event is taken.
-func (s *Set) Events() <-chan election.Event { return s.events }
 
 // Group returns the name of the group, or nothing while it is neither given nor found.
 func (s *Set) Group() string {
@@ -77,7 +76,7 @@ func (s *Set) AskNodes() {
 	}
 }
 
-// CaughtUp reports whether every event that had reached a subscription when it was called has been taken from Events.
+// CaughtUp reports whether every event that had reached a subscription when it was called has been through Hear.
 func (s *Set) CaughtUp() bool {
 	for _, p := range s.sentinels {
 		if current := p.subscription.Load(); current != nil && !current.link.CaughtUp() {
@@ -159,12 +158,4 @@ func stopUnwanted[K comparable, P any](probes map[K]P, stop func(P), wanted func
 	})
 }
 
-func (s *Set) post(ctx context.Context, event election.Event) {
-	if ctx.Err() != nil {
-		return // the fault of a probe that is being stopped is not its peer's
-	}
-	select {
-	case s.events <- event:
-	case <-ctx.Done():
-	}
-}
+func (s *Set) post(ctx context.Context, event election.Event) { s.config.Hear(ctx, event) }

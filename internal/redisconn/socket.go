@@ -1,10 +1,10 @@
 package redisconn
 
 import (
-	"errors"
 	"net"
 	"sync/atomic"
 	"syscall"
+	"unsafe"
 )
 
 // socket is a TCP connection that can tell whether its reader is behind.
@@ -39,8 +39,9 @@ func (s *socket) caughtUp() bool {
 	return !unread && s.waiting.Load()
 }
 
+// readable cannot block, so it does not tell Go's scheduler, whose monitor would wake for each look.
 func readable(fd uintptr) bool {
-	var first [1]byte
-	_, _, err := syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK)
-	return !errors.Is(err, syscall.EAGAIN)
+	var first byte
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&first)), 1, syscall.MSG_PEEK, 0, 0)
+	return errno != syscall.EAGAIN
 }
