@@ -53,7 +53,7 @@ func (w *world) newBaton(number int, given []address.Address) *baton {
 }
 
 func (w *world) newWatcher(kind string, number int, given []address.Address) *baton {
-	config := election.Config{Sentinels: given, HoldTimeout: 30 * time.Second, Fence: true, Demote: w.demotes}
+	config := election.Config{Sentinels: given, Nodes: w.listedNodes(), HoldTimeout: 30 * time.Second, Fence: true, Demote: w.demotes}
 	b := &baton{
 		host: w.newHost(kind, number, 0), core: election.New(config, w.wall(w.now)), misses: func(*sentinel) bool { return false },
 		watcher: thread{world: w}, loop: thread{world: w}, lease: &lease{},
@@ -152,7 +152,7 @@ func (b *baton) obeyNodes(orders []election.NodeOrder) {
 	}
 	if len(b.nodeProbes) > len(orders) {
 		b.nodeProbes = stopUnwanted(b.nodeProbes, func(p *nodeProbe) bool {
-			return slices.ContainsFunc(orders, func(o election.NodeOrder) bool { return o.Node == p.node.address })
+			return slices.ContainsFunc(orders, func(o election.NodeOrder) bool { return o.Node == p.order.Node })
 		})
 	}
 }
@@ -185,7 +185,7 @@ func stopUnwanted[P interface{ stop() }](probes []P, wanted func(P) bool) []P {
 
 func (b *baton) nodeProbe(a address.Address) *nodeProbe {
 	for _, p := range b.nodeProbes {
-		if p.node.address == a {
+		if p.order.Node == a {
 			return p
 		}
 	}

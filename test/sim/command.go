@@ -52,18 +52,18 @@ func (c *failoverCommand) advance() {
 	switch c.step {
 	case checking:
 		if core.AllTried() && core.State == election.Serving && !slices.ContainsFunc(core.Sentinels, func(s *election.Sentinel) bool { return !s.Subscribed || s.InProgress }) {
-			c.step, c.master, c.leader = catchingUp, c.node(core.Master.Address), c.sentinels[0]
+			c.step, c.master, c.leader = catchingUp, c.reached(core.Master.Address), c.sentinels[0]
 			c.link, c.pauseFrom, c.knockUntil = c.dial(c.master.host, func() {}), c.now+holdWait, c.now+patience
 			c.knock()
 		}
 	case catchingUp:
-		if c.caughtUpWith(core.Node(c.master.address)) {
+		if c.caughtUpWith(core.Node(c.master.listed())) {
 			c.ask()
 		} else if c.since(c.pauseFrom) > catchUpLimit {
 			c.exit()
 		}
 	case following:
-		agreed := !slices.ContainsFunc(core.Sentinels, func(s *election.Sentinel) bool { return s.Master == c.master.address })
+		agreed := !slices.ContainsFunc(core.Sentinels, func(s *election.Sentinel) bool { return s.Told.Master == c.master.address })
 		if agreed && core.State == election.Serving {
 			c.exit()
 		}

@@ -167,7 +167,7 @@ func (l *ledger) ran(w *write, n *node) {
 // fenceDue reports whether b has ordered a fence on n, and has had the time to put it up: that
 // of a poll that was under way, the gap after it, and the way to the node. A stall of either may break it.
 func fenceDue(b *baton, n *node) bool {
-	p := b.nodeProbe(n.address)
+	p := b.nodeProbe(n.listed())
 	return p != nil && b.wall(b.stalledUntil).Before(p.order.Fence.Since) && n.cpu.stalledUntil == 0 &&
 		b.wall(b.now-3*(b.delay+n.delay)-minGap).After(p.order.Fence.Since) && b.wall(b.now+ms).Before(p.order.Fence.Until)
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/baton/baton/internal/election"
 )
 
+const redisPort = 6379
+
 // node is a Redis server. How it copies its master is in replication.go.
 type node struct {
 	*host
@@ -38,7 +40,7 @@ type node struct {
 }
 
 func (w *world) newNode(number int) *node {
-	n := &node{host: w.newHost("node", number, 6379), runID: w.newID(), lag: w.between(0, 20*ms)}
+	n := &node{host: w.newHost("node", number, redisPort), runID: w.newID(), lag: w.between(0, 20*ms)}
 	w.after(w.between(0, replicationPing), n.pingReplicas)
 	return n
 }

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"net/netip"
+
 	"github.com/baton/baton/internal/election"
 	"github.com/baton/baton/internal/fault"
 )
@@ -17,10 +19,15 @@ type nodeProbe struct {
 }
 
 func (b *baton) startNodeProbe(order *election.NodeOrder) *nodeProbe {
-	p := &nodeProbe{node: b.node(order.Node), order: *order}
+	p := &nodeProbe{node: b.reached(order.Node), order: *order}
 	p.ask = p.askNode
-	p.failure = func(f fault.Fault) election.Event { return election.NodeFailed{Node: p.node.address, Fault: f} }
-	p.reach = func() *host { return p.node.host }
+	p.failure = func(f fault.Fault) election.Event { return election.NodeFailed{Node: p.order.Node, Fault: f} }
+	p.reach = func() *host {
+		if p.node == nil {
+			return b.nowhere()
+		}
+		return p.node.host
+	}
 	p.start(b, order.Interval)
 	return p
 }
@@ -32,7 +39,7 @@ func (p *nodeProbe) askNode() {
 		p.info = election.Info{}
 		p.linkNumber++
 	}
-	answer := &election.NodeAnswered{Node: n.address, Addr: n.addr, Link: p.linkNumber, AskedAt: b.wall(p.askedAt)}
+	answer := &election.NodeAnswered{Node: p.order.Node, Addr: netip.AddrPortFrom(n.addr.Addr(), p.order.Node.Port), Link: p.linkNumber, AskedAt: b.wall(p.askedAt)}
 	switch length := p.order.Fence.PauseDue(p.info, answer.AskedAt); {
 	case p.order.Demotion.Due(p.linkNumber, p.info, answer.AskedAt):
 		answer.Demotion = &election.Sent{}
@@ -46,7 +53,7 @@ func (p *nodeProbe) askNode() {
 	}
 	successor := b.node(p.order.Demotion.To)
 	if b.breakage == brokenDemotion && answer.Pause != nil && b.core.Failover.Stage == election.Selected {
-		if candidate := b.node(b.core.Failover.Candidate); candidate.master == nil {
+		if candidate := b.reached(b.core.Failover.Candidate); candidate.master == nil {
 			answer.Pause, answer.Demotion, successor = nil, &election.Sent{}, candidate
 		}
 	}

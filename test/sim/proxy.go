@@ -50,7 +50,7 @@ func (b *baton) announce() {
 func (b *baton) publish() {
 	core, last := b.core, b.published
 	next := route{
-		id: core.Master.ID, inherits: core.Inherits, node: b.node(core.Master.Address),
+		id: core.Master.ID, inherits: core.Inherits, node: b.reached(core.Master.Address),
 		gate: core.Gate, refusal: core.State == election.Down, lease: b.lease,
 	}
 	inherits := core.Inherits

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -101,8 +102,9 @@ func (s *sentinel) answer() election.Answer {
 	if s.failover.candidate != nil {
 		a.Step.Candidate = s.failover.candidate.node.address
 	}
+	a.Identities = append(make([]election.Identity, 0, 1+len(s.replicas)), s.identity(s.master))
 	for _, r := range s.replicas {
-		a.Replicas = append(a.Replicas, r.node.address)
+		a.Replicas, a.Identities = append(a.Replicas, r.node.address), append(a.Identities, s.identity(r))
 		if !r.down && r.link != nil && !r.node.barred {
 			a.Promotable = append(a.Promotable, r.node.address)
 		}
@@ -114,6 +116,11 @@ func (s *sentinel) answer() election.Answer {
 		a.PeerList = append(a.PeerList, election.Peer{Address: other.address, ID: other.id, Down: down})
 	}
 	return a
+}
+
+func (s *sentinel) identity(w *watched) election.Identity {
+	// Sentinel counts from when it began to watch, if it has had no reply.
+	return election.Identity{Address: w.node.address, RunID: w.info.RunID, SilentFor: s.since(cmp.Or(w.pongAt, w.changedAt))}
 }
 
 // sendHellos reaches the peers directly. The copies that go through the nodes tell them nothing

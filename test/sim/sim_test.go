@@ -18,10 +18,11 @@ func rota() []faultKind {
 	return append(faultKinds(), slices.DeleteFunc(faultKinds(), func(k faultKind) bool { return k.long })...)
 }
 
-// seeded takes the kinds of fault in turn.
+// seeded takes the kinds of fault in turn. Each is behind NAT in one turn of three.
 func seeded(seed uint64) options {
 	kinds := rota()
-	return options{seed: seed, fault: kinds[seed%uint64(len(kinds))]}
+	turn, at := seed/uint64(len(kinds)), seed%uint64(len(kinds))
+	return options{seed: seed, fault: kinds[at], behindNAT: (turn+at)%3 == 0}
 }
 
 func kindNamed(t *testing.T, name string) faultKind {

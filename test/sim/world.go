@@ -62,6 +62,8 @@ type options struct {
 	fault    faultKind
 	breakage breakage
 	demotion demotionSetting
+	// behindNAT has the batons given the nodes, at addresses that are not the announced ones.
+	behindNAT bool
 	// trace, if set, gets a line for each thing that happens.
 	trace io.Writer
 }
@@ -112,7 +114,7 @@ func newWorld(o options) *world {
 	w.minReplicas, w.downAfter = w.IntN(2), pick(w.dice, 5*time.Second, 10*time.Second)
 	w.demotes = !w.oneIn(4) && o.demotion == demotionBySeed || o.demotion == demotionOn
 	batons := max(pick(w.dice, 1, 1, 1, 2, 3), o.fault.minBatons)
-	w.note("world", o.fault.name, fmt.Sprintf("with %d batons, demotion %v, min-replicas-to-write %d, down-after %v", batons, w.demotes, w.minReplicas, w.downAfter))
+	w.note("world", o.fault.name, fmt.Sprintf("with %d batons, demotion %v, min-replicas-to-write %d, down-after %v, NAT %v", batons, w.demotes, w.minReplicas, w.downAfter, w.behindNAT))
 	w.startNodes()
 	w.startSentinels()
 	given := everySentinel
