@@ -159,10 +159,11 @@ func TestFalseHellosTakeNothingAway(t *testing.T) {
 	t.Parallel()
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Nodes: 1, Sentinels: 1, DownAfter: patience})
 	other := testbed.StartCluster(t, single())
-	b := ready(startWith(t, "--redis", listed(cluster.Nodes)))
+	admin := cluster.Nodes[0].Dial()
+	admin.Must(words("ACL SETUSER baton on >x +info +config|get " + matches("`(\\+subscribe .*)`", readDoc(t, "networks.md"))[0])...)
+	b := ready(startWith(t, "--redis", listed(cluster.Nodes), "--username=baton", "--password-file", testbed.WriteFile(t, "password", "x")))
 	waitMetric(t, b, 1, "baton_sentinel_subscribed")
 	// Sentinel is made deaf to them, or it would list them as its peers.
-	admin := cluster.Nodes[0].Dial()
 	admin.Must(words("ACL SETUSER deaf on >x ~* &* +@all -subscribe")...)
 	cluster.Sentinels[0].Dial().Must("SENTINEL", "SET", cluster.Group, "auth-user", "deaf", "auth-pass", "x")
 	until(t, "only baton listens", func() bool { return admin.Must("PUBLISH", "__sentinel__:hello", "").String() == "1" })
@@ -184,6 +185,20 @@ func TestFalseHellosTakeNothingAway(t *testing.T) {
 	if s := status(t, b); s.State != "serving" || len(s.Sentinels) != 1 {
 		t.Errorf("%+v", s)
 	}
+}
+
+func TestSentinelsThatCannotBeHeardAreReportedAndTheirFailoverIsFollowed(t *testing.T) {
+	t.Parallel()
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Nodes: 2, Sentinels: 1, SentinelPassword: password, DownAfter: patience})
+	b := ready(startWith(t, "--redis", listed(cluster.Nodes)))
+	c := client(t, b)
+	b.WaitLog("which sends hellos, cannot be heard")
+	waitState(t, b, "degraded")
+	master := cluster.Failover()
+	waitState(t, b, "holding")
+	// Sentinel would, ten seconds later.
+	cluster.Nodes[0].Dial().Must("REPLICAOF", master.IP, portOf(master.Addr))
+	expectOn(t, c, master)
 }
 
 func TestNodesThatRefuseTheirHellosAreServedAndReported(t *testing.T) {

@@ -1,8 +1,10 @@
 package election
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/baton/baton/internal/address"
 )
@@ -36,4 +38,19 @@ func FuzzHello(f *testing.F) {
 			t.Errorf("%q gave %+v, which reads back as %v, %v", payload, hello, again, err)
 		}
 	})
+}
+
+func TestAFloodOfHellosIsBounded(t *testing.T) {
+	now, node := time.Unix(1e6, 0), address.Address{Host: "127.0.0.1", Port: 1}
+	core := New(Config{Nodes: []address.Address{node}, Group: "g", Discover: true}, now)
+	core.Step(Tick{CaughtUp: true}, now)
+	core.Step(NodeAnswered{Node: node, AskedAt: now, Info: Info{RunID: "a", IsMaster: true}}, now)
+	var orders *Orders
+	for i := range 3 * MaxSentinels {
+		sender := Peer{Address: address.Address{Host: fmt.Sprint("127.0.1.", i), Port: 1}, ID: someID}
+		orders = core.Step(HelloHeard{Node: node, Hello: Hello{sender, "g"}}, now)
+	}
+	if len(core.search.hellos) != MaxSentinels || len(orders.Hosts) != 1+MaxSentinels {
+		t.Errorf("%d hellos are kept, and %d hosts resolved", len(core.search.hellos), len(orders.Hosts))
+	}
 }
