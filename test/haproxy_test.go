@@ -139,7 +139,7 @@ func TestHAProxyHabits(t *testing.T) {
 	t.Parallel()
 	const file = "listen redis\n bind :7000\n tcp-check expect string role:master\n server a 127.0.0.1:1\n" +
 		"backend votes\n tcp-check send SENTINEL\\ get-master-addr-by-name\\ shop\\r\\n\n server a 127.0.0.1:2\n"
-	good, ruled := testbed.WriteFile(t, "haproxy.cfg", file), testbed.WriteFile(t, "haproxy.cfg", file+" tcp-request content reject\n")
+	good, ruled := testbed.WriteFile(t, "haproxy.cfg", file), testbed.WriteFile(t, "haproxy.cfg", file+" tcp-request content reject if { req.len gt 9 }\n")
 	for arguments, want := range map[string]struct {
 		code int
 		text string

@@ -2,149 +2,179 @@ package haproxycfg
 
 import (
 	"cmp"
-	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/baton/baton/internal/access"
 )
 
-const maxServers = 64
+const roleRemedy = `to lead to the master, add option tcp-check, tcp-check send "INFO replication\r\n" and tcp-check expect string role:master`
 
 // derive works out what the sections are for.
-func (p *parser) derive() {
+func (p *parser) derive(whole place) {
 	c := &p.config
 	c.MaxConnections = p.global.maxConnections
+	p.readConditions()
+	for _, s := range p.sections {
+		asksSentinel := slices.ContainsFunc(s.check.visits, func(v visit) bool { return v.role == sentinel })
+		if asksSentinel && !s.disabled && len(s.servers) > 0 && every(s.servers, func(s server) bool { return s.port != "" }) {
+			p.pool(s, "") // for the Sentinels, which count even if no port leads there
+		}
+	}
+	// places has that of each frontend.
+	var places []place
 	for _, s := range p.sections {
 		switch {
-		case s.role == sentinels:
-			p.addSentinels(s)
-		case s.kind != "backend" && s.healthPath+s.metricsPath+s.statsPath != "":
-			p.addPages(s)
-		case s.kind != "backend":
-			p.addFrontend(s)
+		case len(p.refusals) == maxRefusals || s.kind == "backend":
+		case s.disabled:
+			p.ignore("a disabled section")
+		case len(s.binds) == 0 && s.kind == "frontend":
+			p.refuse(s.place, "frontend "+s.name+" has no bind line", "add one")
+		case len(s.binds) == 0:
+			p.ignore("a listen section's lack of a bind line")
+		case p.addPort(s):
+			places = append(places, s.place)
 		}
 	}
-	switch m, r := c.First(Master), c.First(Replicas); {
-	case m.Name == "":
-		p.refuse(0, "no frontend leads to a backend whose check expects role:master", "give baton the file of a proxy in front of Redis Sentinel, or use --sentinel")
-	case r.Name != "" && (r.Backend.Login != m.Backend.Login || r.Backend.TLS != m.Backend.TLS):
-		p.refuse(0, "the master's and the replicas' backends differ in AUTH or TLS", "make them the same, since nodes change roles")
-	case r.TLS.CertFile != "" && m.TLS.CertFile != "" && r.TLS != m.TLS:
-		p.refuse(0, "the two frontends differ in their TLS options", "give both the same certificate and options")
+	switch {
+	case len(p.refusals) > 0:
+	case c.First(Master).Name == "":
+		p.refuse(whole, "no frontend leads to a backend whose check finds the master", roleRemedy)
+	default:
+		p.compareFrontends(places)
 	}
 }
 
-func (p *parser) addSentinels(s *section) {
-	c, b := &p.config, p.backend(s)
-	if c.Group == "" {
-		c.Group, c.Sentinels = s.group, Backend{Login: b.Login, TLS: b.TLS}
-	}
-	if s.group != c.Group || b.Login != c.Sentinels.Login || b.TLS != c.Sentinels.TLS || len(s.binds) > 0 {
-		p.refuse(s.line, "this Sentinel check differs from the first in group, AUTH or TLS, or has a bind", "run one baton for each group, and let clients reach Sentinel directly")
-	}
-	for _, server := range b.Servers {
-		if len(c.Sentinels.Servers) <= maxServers && !slices.Contains(c.Sentinels.Addresses(), server.Address) {
-			c.Sentinels.Servers = append(c.Sentinels.Servers, server)
+// addPort reports whether the section has become a frontend, and not a page.
+func (p *parser) addPort(s *section) bool {
+	c, r := &p.config, p.route(s)
+	backends := r.backends()
+	if every(backends, func(b *section) bool { return len(b.servers) == 0 }) {
+		if s.hasPage() || slices.ContainsFunc(backends, (*section).hasPage) {
+			p.addPage(s, r)
+		} else {
+			p.refuse(s.place, s.kind+" "+s.name+" does not lead to any server, and has no page", "give it a backend with servers, or remove it")
 		}
+		return false
 	}
-}
-
-func (p *parser) addPages(s *section) {
-	c := &p.config
-	addresses, secure := p.listen(s)
-	if secure.CertFile != "" || len(s.servers) > 0 || s.kind == "frontend" && s.backend != "" {
-		p.refuse(s.line, "a health or metrics port has TLS, or leads to servers", "serve it as plain HTTP, in a section of its own")
+	f := p.listen(s)
+	f.Leads, f.Backend = p.destination(s, r)
+	f.Access = p.admission(s, p.clientGates(s, r, f.Leads))
+	if s.http && (s.hasPage() || f.Leads != Master && f.Leads != Replicas) {
+		p.refuse(s.place, s.name+" is in mode http, and leads to servers", "write mode tcp if they are Redis, give a page a section of its own, and leave the rest to another proxy")
 	}
-	c.Pages = append(c.Pages, Page{Listen: addresses, HealthPath: s.healthPath, MetricsPath: s.metricsPath, StatsPath: s.statsPath})
-}
-
-func (p *parser) addFrontend(s *section) {
-	c := &p.config
-	at := slices.IndexFunc(p.sections, func(b *section) bool { return b.kind != "frontend" && b.name == s.backend })
-	if at < 0 || p.sections[at].role != master && p.sections[at].role != replicas {
-		p.refuse(s.line, fmt.Sprintf("%s %s does not lead to a backend whose check expects role:master or role:slave", s.kind, s.name), "remove it, or serve it with another proxy")
-		return
-	}
-	backend, port := p.sections[at], Frontend{Leads: Replicas}
-	if backend.role == master {
-		port.Leads = Master
+	backend := cmp.Or(p.backendNamed(f.Backend.Name), s)
+	switch {
+	case f.Leads == Master && c.First(Master).Name == "":
 		c.ConnectTimeout = backend.connect
 		// Once a connection is established, the tunnel timeout replaces the other two.
 		c.IdleTimeout = cmp.Or(backend.tunnel, leastSet(s.client, backend.server))
 		c.MaxConnections = leastSet(c.MaxConnections, s.maxConnections)
-	} else if s.maxConnections > 0 || s.client+backend.connect+backend.server+backend.tunnel > 0 {
+	case s.maxConnections == 0 && s.client+backend.connect+backend.server+backend.tunnel == 0:
+	case f.Leads == Replicas:
 		p.ignore("the replica port's own timeouts and maxconn")
+	default:
+		p.ignore("a further port's own timeouts and maxconn")
 	}
-	if other := c.First(port.Leads); other.Name != "" {
-		p.refuse(s.line, "a second frontend leads to the same role as "+other.Name, "move its bind line there")
+	c.Frontends = append(c.Frontends, f)
+	return true
+}
+
+// clientGates returns the rules that decide who may use a port for clients.
+func (p *parser) clientGates(front *section, r route, leads Destination) [][]*rule {
+	backends := r.backends()
+	for _, s := range append(backends, front) {
+		if s.hasPage() {
+			p.ignore("a page on a port for clients")
+		}
+		for _, rule := range s.rules {
+			switch {
+			case rule.stage == onRequest:
+				p.refuse(rule.place, "an HTTP rule stands on a port for Redis", "write tcp-request connection reject instead")
+			case rule.stage == onContent && s != front && len(backends) > 1:
+				p.refuse(rule.place, "the rule covers only one of the frontend's backends", "move it to the frontend")
+			}
+		}
 	}
-	port.Name, port.Backend = s.name, p.backend(backend)
-	port.Listen, port.TLS = p.listen(s)
-	c.Frontends = append(c.Frontends, port)
+	all := gates(front, r)
+	for i := range all {
+		all[i] = slices.DeleteFunc(all[i], func(r *rule) bool { return leads == Master && p.awaitsOneMaster(r, front) })
+	}
+	return all
+}
+
+// awaitsOneMaster recognises a rule that rejects only while there is no master, or more than one. baton holds clients then.
+func (p *parser) awaitsOneMaster(r *rule, front *section) bool {
+	tests := r.when.tests()
+	countsMasters := func(t test) bool {
+		b := p.counted(t, front, front.onlyPort())
+		return t.server == "" && b.role == master
+	}
+	if r.verdict != access.Reject || len(tests) == 0 || !every(tests, countsMasters) || r.when.holds(func(t test) bool { return t.holdsWith(1) }) {
+		return false
+	}
+	p.ignore("a rule that rejects clients until there is one master")
+	return true
+}
+
+// compareFrontends makes sure that all ports belong to one group of nodes.
+func (p *parser) compareFrontends(places []place) {
+	c := &p.config
+	first := c.First(Master)
+	var nodes Backend
+	for _, f := range c.Frontends {
+		if f.Leads != AnyNode && f.Leads != Sentinels {
+			nodes.merge(f.Backend)
+		}
+	}
+	var secure ServerTLS
+	for i := range c.Frontends {
+		f, at := &c.Frontends[i], places[i]
+		isSentinel := func(s Server) bool { return c.Sentinels.has(s) || strings.HasSuffix(s.Address, ":"+sentinelPort) }
+		if f.Leads == AnyNode && !slices.ContainsFunc(f.Backend.Servers, nodes.has) && every(f.Backend.Servers, isSentinel) {
+			f.Leads = Sentinels
+		}
+		switch {
+		case f.Leads == Sentinels:
+			p.addSentinel(at, "", f.Backend)
+		case f.Leads == AnyNode && !slices.ContainsFunc(f.Backend.Servers, nodes.has):
+			p.refuse(at, f.Name+" does not lead to any of the nodes whose role is checked, nor to Sentinels", "name the nodes alike in each backend, or serve this port with another proxy")
+		case f.Leads == Master && !f.Backend.sameServers(&first.Backend):
+			p.refuse(at, "a second frontend leads to a master among other servers than "+first.Name+"'s", "list the same servers in both, or run one baton for each group")
+		case !reconcile(&first.Backend, &f.Backend):
+			p.refuse(at, "the backends of "+first.Name+" and "+f.Name+" differ in AUTH or TLS", "make them the same, since nodes change roles")
+		}
+		f.Backend.Restricts = c.restricts(f)
+		if f.TLS.CertFile != "" {
+			secure = cmp.Or(secure, f.TLS)
+			if f.TLS != secure {
+				p.refuse(at, "two frontends differ in their TLS options", "give both the same certificate and options")
+			}
+		}
+	}
+	for i := range c.Frontends {
+		if f := &c.Frontends[i]; f.Leads != Sentinels {
+			f.Backend.Login, f.Backend.TLS = first.Backend.Login, first.Backend.TLS
+		}
+	}
+}
+
+// restricts is false for a plain list of replicas, which stands for all that there are or will be.
+func (c *Config) restricts(f *Frontend) bool {
+	b := &f.Backend
+	if f.Leads != Replicas && f.Leads != ReplicasThenMaster {
+		return f.Leads != Master
+	}
+	return b.Balance == FirstListed || slices.ContainsFunc(b.Servers, func(s Server) bool { return s.Backup || s.Unserved }) ||
+		slices.ContainsFunc(c.Frontends, func(other Frontend) bool {
+			return (other.Leads == Replicas || other.Leads == ReplicasThenMaster) && !b.sameServers(&other.Backend)
+		})
 }
 
 // leastSet is min for settings in which zero means no limit.
 func leastSet[T int | time.Duration](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
-
-func (p *parser) listen(s *section) ([]string, ServerTLS) {
-	if len(s.binds) == 0 {
-		p.refuse(s.line, s.kind+" "+s.name+" has no bind line", "add one")
-		return nil, ServerTLS{}
-	}
-	var addresses []string
-	secure := s.binds[0].tls
-	for _, b := range s.binds {
-		if b.tls != secure {
-			p.refuse(b.line, "the bind lines of one section differ in TLS", "give them the same options")
-		}
-		addresses = append(addresses, b.addresses...)
-	}
-	slices.Sort(addresses) // for Compact: the IPv4 and the IPv6 wildcard have become the same
-	secure.CertFile, secure.ClientCAFile = under(p.global.crtBase, secure.CertFile), under(p.global.caBase, secure.ClientCAFile)
-	secure.MinVersion = max(secure.MinVersion, p.global.bindMinTLS)
-	return slices.Compact(addresses), secure
-}
-
-func (p *parser) backend(s *section) Backend {
-	b := Backend{Name: s.name, Login: s.login}
-	if s.sticky {
-		b.Balance = BySource
-	}
-	if len(s.servers) == 0 || len(s.servers) > maxServers {
-		p.refuse(s.line, fmt.Sprintf("%s %s has %d servers", s.kind, s.name, len(s.servers)), fmt.Sprintf("give it from 1 to %d", maxServers))
-		return b
-	}
-	for i, server := range s.servers {
-		if server.resolvers != "" {
-			p.useResolvers(server)
-		}
-		secure := p.clientTLS(s, server)
-		if i > 0 && secure != b.TLS {
-			p.refuse(server.line, "the servers of one backend differ in TLS", "give them the same options")
-		}
-		if slices.ContainsFunc(b.Servers, func(other Server) bool { return other.Name == server.Name }) {
-			p.refuse(server.line, "two servers have the same name", "rename one")
-		}
-		b.Servers, b.TLS = append(b.Servers, server.Server), secure
-	}
-	return b
-}
-
-func (p *parser) clientTLS(s *section, server server) ClientTLS {
-	if !s.checkTLS && !server.checkTLS {
-		return ClientTLS{}
-	}
-	g := &p.global
-	if server.caFile == "@system-ca" {
-		server.caFile = ""
-	}
-	return ClientTLS{
-		Checks: true, Data: server.dataTLS,
-		CAFile: under(g.caBase, server.caFile), CertFile: under(g.crtBase, server.certFile),
-		ServerName: cmp.Or(server.verifyHost, server.sniName), MinVersion: g.serverMinTLS,
-		Unverified: server.verify == "none" || server.verify == "" && g.serversUnverifiedByDefault,
-	}
-}
 
 func under(base, path string) string {
 	if path == "" || filepath.IsAbs(path) {

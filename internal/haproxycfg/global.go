@@ -1,6 +1,7 @@
 package haproxycfg
 
 import (
+	"cmp"
 	"crypto/tls"
 	"math"
 	"slices"
@@ -14,19 +15,17 @@ type global struct {
 	caBase, crtBase            string
 	bindMinTLS, serverMinTLS   uint16
 	serversUnverifiedByDefault bool
+	unixBind                   bool
 }
 
 func (p *parser) applyGlobal(d directive) {
-	const harmless = `log log-tag log-send-hostname daemon master-worker pidfile quiet stats description node localpeer
-		nbthread nbproc cpu-map thread-groups spread-checks max-spread-checks ulimit-n fd-hard-limit maxpipes
-		strict-limits nosplice user group uid gid chroot ssl-default-bind-ciphers ssl-default-bind-ciphersuites
-		ssl-default-server-ciphers ssl-default-server-ciphersuites ssl-dh-param-file`
 	g := &p.global
+	family, _, _ := strings.Cut(d.arg(0), ".")
 	switch keyword := d.arg(0); {
 	case keyword == "maxconn":
 		g.maxConnections = p.number(d)
 	case keyword == "hard-stop-after":
-		p.config.DrainTimeout = p.duration(d.line, d.arg(1))
+		p.config.DrainTimeout = p.duration(d.place, d.arg(1))
 	case keyword == "ca-base":
 		g.caBase = d.arg(1)
 	case keyword == "crt-base":
@@ -37,11 +36,29 @@ func (p *parser) applyGlobal(d directive) {
 		g.bindMinTLS = p.tlsOptions(d)
 	case keyword == "ssl-default-server-options":
 		g.serverMinTLS = p.tlsOptions(d)
-	case isOneOf(keyword, harmless) || strings.HasPrefix(keyword, "tune.") && isName(keyword):
+	case keyword == "unix-bind":
+		g.unixBind = true
+	case isOneOf(keyword, "setenv presetenv") && len(d.words) == 3:
+		if _, set := p.lookup(d.arg(1)); !set || keyword == "setenv" {
+			p.setVariable(d)
+		}
+	case isOneOf(keyword, harmlessGlobals) || isName(keyword) && isOneOf(family, "tune profiling httpclient ocsp-update"):
 		p.ignore(keyword)
+	case keyword == "no" && isOneOf(d.arg(1), harmlessGlobals):
+		p.ignore(d.arg(1))
 	default:
-		p.unsupported(d.line, keyword)
+		p.unsupported(d.place, keyword)
 	}
+}
+
+func (p *parser) setVariable(d directive) {
+	// A variable may be set to itself twice over, line after line.
+	const maxBytes = 4096
+	if len(d.arg(2)) > maxBytes {
+		p.refuse(d.place, "the value is longer than 4096 bytes", "set it in baton's environment")
+		return
+	}
+	p.variables[d.arg(1)] = d.arg(2)
 }
 
 // resolvers is a section of that name. It counts only if a server refers to it.
@@ -56,26 +73,29 @@ func (p *parser) useResolvers(s server) {
 	at := slices.IndexFunc(p.resolvers, func(r *resolvers) bool { return r.name == s.resolvers })
 	switch {
 	case at < 0 && s.resolvers != "default":
-		p.refuse(s.line, "there is no resolvers section of that name", "add it, or remove the option")
+		p.refuse(s.place, "there is no resolvers section of that name", "add it, or remove the option")
 	case at < 0:
-	case p.resolvers[at].system && len(p.resolvers[at].servers) > 0,
-		p.config.DNSServers != nil && !slices.Equal(p.config.DNSServers, p.resolvers[at].servers):
-		p.refuse(s.line, "baton has one list of DNS servers for every name", "use one resolvers section, with either nameserver lines or parse-resolv-conf")
+	case p.config.DNSServers != nil && !slices.Equal(p.config.DNSServers, p.resolvers[at].servers):
+		p.refuse(s.place, "baton has one list of DNS servers for every name", "use one resolvers section")
 	default:
 		p.config.DNSServers = p.resolvers[at].servers
+		if p.resolvers[at].system && len(p.config.DNSServers) > 0 {
+			p.ignore("parse-resolv-conf beside nameserver")
+		}
 	}
 }
 
 func (p *parser) applyResolvers(r *resolvers, d directive) {
 	switch keyword := d.arg(0); {
 	case keyword == "nameserver":
-		r.servers = append(r.servers, p.serverAddress(d.line, d.arg(2)))
+		host, port := p.splitAddress(d.arg(2))
+		r.servers = append(r.servers, p.join(d.place, host, cmp.Or(port, "53")))
 	case keyword == "parse-resolv-conf":
 		r.system = true
 	case isOneOf(keyword, "hold timeout resolve_retries accepted_payload_size"):
 		p.ignore("resolvers " + keyword)
 	default:
-		p.unsupported(d.line, keyword)
+		p.unsupported(d.place, keyword)
 	}
 }
 
@@ -84,23 +104,23 @@ func (p *parser) tlsOptions(d directive) (minVersion uint16) {
 		switch option := d.arg(i); {
 		case option == "ssl-min-ver":
 			i++
-			minVersion = p.tlsVersion(d.line, d.arg(i))
-		case isOneOf(option, "no-sslv3 no-tlsv10 no-tlsv11 no-tls-tickets prefer-client-ciphers"):
+			minVersion = p.tlsVersion(d.place, d.arg(i))
+		case isOneOf(option, harmlessTLSFlags):
 			p.ignore(option)
 		default:
-			p.unsupported(d.line, option)
+			p.unsupported(d.place, option)
 		}
 	}
 	return minVersion
 }
 
 // tlsVersion returns zero for versions up to 1.2, below which baton never goes.
-func (p *parser) tlsVersion(line int, text string) uint16 {
+func (p *parser) tlsVersion(at place, text string) uint16 {
 	if text == "TLSv1.3" {
 		return tls.VersionTLS13
 	}
 	if !isOneOf(text, "SSLv3 TLSv1.0 TLSv1.1 TLSv1.2") {
-		p.refuse(line, "ssl-min-ver has no known version", "write TLSv1.2 or TLSv1.3")
+		p.refuse(at, "ssl-min-ver has no known version", "write TLSv1.2 or TLSv1.3")
 	}
 	return 0
 }
@@ -108,13 +128,13 @@ func (p *parser) tlsVersion(line int, text string) uint16 {
 func (p *parser) number(d directive) int {
 	n, err := strconv.ParseUint(d.arg(1), 10, 31)
 	if err != nil || len(d.words) != 2 {
-		p.refuse(d.line, d.arg(0)+" is not followed by one number", "write it in digits, such as 4096")
+		p.refuse(d.place, d.arg(0)+" is not followed by one number", "write it in digits, such as 4096")
 	}
 	return int(n)
 }
 
 // duration reads a time, in milliseconds if it has no unit.
-func (p *parser) duration(line int, text string) time.Duration {
+func (p *parser) duration(at place, text string) time.Duration {
 	digits := strings.TrimRight(text, "usmhd")
 	units := map[string]time.Duration{
 		"us": time.Microsecond, "": time.Millisecond, "ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
@@ -122,7 +142,7 @@ func (p *parser) duration(line int, text string) time.Duration {
 	unit := units[text[len(digits):]]
 	n, err := strconv.ParseUint(digits, 10, 63)
 	if err != nil || unit == 0 || n > uint64(math.MaxInt64/unit) {
-		p.refuse(line, "the time is not a whole number with a unit", "write milliseconds, or add us, ms, s, m, h or d")
+		p.refuse(at, "the time is not a whole number with a unit", "write milliseconds, or add us, ms, s, m, h or d")
 		return 0
 	}
 	return time.Duration(n) * unit

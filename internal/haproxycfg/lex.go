@@ -6,105 +6,114 @@ import (
 	"strings"
 )
 
-// word is one argument. It is split at the spaces that the file itself wrote
-// (quoted or as `\ `), so that a space inside a password from a variable or an
-// \x20 is not taken for a second argument of AUTH.
-type word []string
+// piece is one byte that the file wrote, or a value: that of a variable or of an \x escape.
+// A space or a quote in a value is part of a password, and not the syntax of a Redis command.
+type piece struct {
+	text    string
+	isValue bool
+}
 
-func (w word) String() string { return strings.Join(w, " ") }
+// word is one argument.
+type word []piece
+
+func (w word) String() string {
+	var text strings.Builder
+	for _, p := range w {
+		text.WriteString(p.text)
+	}
+	return text.String()
+}
+
+func written(text string) word {
+	w := make(word, len(text))
+	for i := range w {
+		w[i].text = text[i : i+1]
+	}
+	return w
+}
 
 // lexer splits one line as HAProxy does: backslash escapes, "weak" quotes in
 // which variables are expanded, 'strong' quotes, and # comments.
 type lexer struct {
 	rest   string
-	getenv func(string) string
+	lookup func(string) (string, bool)
 	words  []word
-	// current is nil between words, and piece is its last part so far.
+	// current is nil between words.
 	current word
-	piece   strings.Builder
 }
 
-func splitLine(line string, getenv func(string) string) ([]word, error) {
-	l := &lexer{rest: line, getenv: getenv}
-	var quote byte
+func splitLine(line string, lookup func(string) (string, bool)) ([]word, error) {
+	l := &lexer{rest: line, lookup: lookup}
+	var quote string
 	for l.rest != "" {
-		c := l.rest[0]
+		c := l.rest[:1]
 		l.rest = l.rest[1:]
 		var err error
 		switch {
-		case quote == 0 && c == '#':
+		case quote == "" && c == "#":
 			l.rest = ""
-		case quote == 0 && (c == ' ' || c == '\t' || c == '\r' || c == '\n'):
+		case quote == "" && strings.Contains(" \t\r\n", c):
 			l.endWord()
-		case quote == 0 && (c == '"' || c == '\''):
+		case quote == "" && (c == `"` || c == "'"):
 			quote = c
-			l.add("")
-		case quote != 0 && c == quote:
-			quote = 0
-		case c == '\\' && quote != '\'':
+			l.add()
+		case c == quote:
+			quote = ""
+		case c == `\` && quote != "'":
 			err = l.escape()
-		case c == '$' && quote == '"':
+		case c == "$" && quote == `"`:
 			err = l.variable()
-		case c == ' ':
-			l.endPiece()
 		default:
-			l.add(string([]byte{c}))
+			l.add(piece{text: c})
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	if quote != 0 {
+	if quote != "" {
 		return nil, errors.New("a quote is not closed")
 	}
 	l.endWord()
 	return l.words, nil
 }
 
-func (l *lexer) add(text string) {
+func (l *lexer) add(pieces ...piece) {
 	if l.current == nil {
 		l.current = word{}
 	}
-	l.piece.WriteString(text)
-}
-
-func (l *lexer) endPiece() {
-	l.current = append(l.current, l.piece.String())
-	l.piece.Reset()
+	l.current = append(l.current, pieces...)
 }
 
 func (l *lexer) endWord() {
 	if l.current != nil {
-		l.endPiece()
 		l.words, l.current = append(l.words, l.current), nil
 	}
 }
 
 func (l *lexer) escape() error {
-	const escapes, meanings = `rnt#\'"$`, "\r\n\t#\\'\"$"
+	const escapes, meanings = `rnt #\'"$`, "\r\n\t #\\'\"$"
 	switch at := strings.IndexAny(escapes, l.rest[:min(len(l.rest), 1)]); {
 	case at >= 0:
-		l.add(meanings[at : at+1])
-	case strings.HasPrefix(l.rest, " "):
-		l.endPiece()
+		l.add(piece{text: meanings[at : at+1]})
 	case strings.HasPrefix(l.rest, "x"):
 		code, err := strconv.ParseUint(l.rest[1:min(len(l.rest), 3)], 16, 8)
 		if err != nil || len(l.rest) < 3 {
 			return errors.New(`\x is not followed by two hexadecimal digits`)
 		}
-		l.add(string([]byte{byte(code)}))
+		l.add(piece{string([]byte{byte(code)}), true})
 		l.rest = l.rest[2:]
 	default:
-		l.add(`\`)
+		l.add(piece{text: `\`})
 		return nil
 	}
 	l.rest = l.rest[1:]
 	return nil
 }
 
-// variable expands $NAME, ${NAME} and ${NAME-default}.
+// variable expands $NAME, ${NAME}, ${NAME-default}, and ${NAME[*]}, which gives a word for each of the value's.
 func (l *lexer) variable() error {
 	var name, fallback string
+	var list bool
 	notName := func(r rune) bool { return r != '_' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z') }
 	if inside, braced := strings.CutPrefix(l.rest, "{"); braced {
 		var closed bool
@@ -113,6 +122,7 @@ func (l *lexer) variable() error {
 			return errors.New("a ${ is not closed")
 		}
 		name, fallback, _ = strings.Cut(name, "-")
+		name, list = strings.CutSuffix(name, "[*]")
 	} else {
 		end := strings.IndexFunc(l.rest, notName)
 		if end < 0 {
@@ -123,9 +133,19 @@ func (l *lexer) variable() error {
 	if name == "" || strings.ContainsFunc(name, notName) {
 		return errors.New("a $ is not followed by a variable's name")
 	}
-	if value := l.getenv(name); value != "" {
-		fallback = value
+	value, set := l.lookup(name)
+	if !set {
+		value = fallback
 	}
-	l.add(fallback)
+	values := []string{value}
+	if list {
+		values = strings.Fields(value)
+	}
+	for i, value := range values {
+		if i > 0 {
+			l.endWord()
+		}
+		l.add(piece{value, true})
+	}
 	return nil
 }

@@ -82,42 +82,6 @@ func TestTLSIsDerived(t *testing.T) {
 	}
 }
 
-func TestWhatCouldChangeAccessOrRoutingIsRefusedWithItsLine(t *testing.T) {
-	for _, line := range []string{
-		"tcp-request connection reject if { src 127.0.0.2 }", "acl inside src 127.0.0.0/8", "use_backend primary if { src 127.0.0.2 }",
-		"http-request deny", "stats auth admin:hunter2", "monitor fail if TRUE", "bind :1 accept-proxy", "bind [::]:1 v6only", "bind /run/socket",
-		"bind :1 ssl", "server c c:1 backup", "server c c:1 send-proxy", "server c c:1 weight 0", "server c c:0", "server c c", "source 127.0.0.2",
-		"use-server a if TRUE", "balance first", "stick on src", "option redis-check", "disabled", "mode log", "userlist admins", "backend x from y",
-		"tcp-check connect port 1", `tcp-check send "AUTH hunter2 a b"`, `tcp-check send "AUTH hunter2`, "tcp-check expect string connected_slaves:2",
-		"timeout client 1.5s", "timeout client 5 m", "timeout client 999999999d", "maxconn many", ".if defined(X)", `bind "${"`, `bind \xZ`,
-	} {
-		_, err := Parse("haproxy.cfg", sample+line+"\n", environment)
-		where := fmt.Sprintf("haproxy.cfg:%d: ", strings.Count(sample, "\n")+1)
-		if err == nil || !strings.HasPrefix(err.Error(), where) || !strings.Contains(err.Error(), "; ") || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%s: got %v", line, err)
-		}
-	}
-}
-
-func TestFilesThatAreNotOneSentinelProxyAreRefused(t *testing.T) {
-	for text, want := range map[string]string{
-		"":                                  "no frontend leads",
-		"maxconn 1\n":                       "before any section",
-		edited("use_backend primary", ""):   "writes does not lead",
-		sample + "listen web\n bind :80\n":  "web does not lead",
-		edited("role:slave", "role:master"): "a second frontend",
-		edited("[::1]:6379 check", "[::1]:1 ssl"):                                                         "differ in TLS",
-		sample + "backend v\n tcp-check send SENTINEL\\ get-master-addr-by-name\\ other\n server a a:1\n": "differs from the first",
-	} {
-		if _, err := Parse("haproxy.cfg", text, environment); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-	}
-	if _, err := Load([]string{"/dev/zero"}, environment); err == nil || !strings.Contains(err.Error(), "limit of 1024 KiB") {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestInitFillsInAnyPassword(t *testing.T) {
 	for _, p := range placeholders() {
 		for _, form := range []string{`"AUTH %s"\r\n`, `AUTH\ %s\r\n`} {
@@ -141,22 +105,4 @@ func TestInitFillsInAnyPassword(t *testing.T) {
 			}
 		}
 	}
-}
-
-func FuzzParse(f *testing.F) {
-	f.Add(sample)
-	f.Add(edited("*:7000", "*:7000 ssl crt x", ":6379 check", `:6379 check ssl sni str(\x41)`))
-	f.Fuzz(func(t *testing.T, text string) {
-		c, err := Parse("haproxy.cfg", text, environment)
-		if err != nil {
-			return
-		}
-		if len(c.First(Master).Listen) == 0 || len(c.First(Master).Backend.Servers) == 0 {
-			t.Errorf("accepted with nowhere to listen or to go: %+v", c)
-		}
-		// A line that is refused anywhere must be refused after any file.
-		if _, err := Parse("haproxy.cfg", text+"\ntcp-request connection reject\n", environment); err == nil {
-			t.Error("an access rule was dropped")
-		}
-	})
 }

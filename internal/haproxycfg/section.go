@@ -6,98 +6,148 @@ import (
 	"time"
 )
 
-// role is what a backend's checks look for.
-type role uint8
-
-const (
-	noRole role = iota
-	sentinels
-	master
-	replicas
-)
-
 // section is a defaults, frontend, backend or listen section.
 type section struct {
-	kind, name string
-	line       int
+	place
+	kind, name     string
+	disabled, http bool
 
 	binds          []bind
-	backend        string
-	ruled          bool // backend comes from use_backend
+	defaultBackend string
 	maxConnections int
 	// The timeouts are zero where unset.
 	connect, client, server, tunnel time.Duration
-	healthPath, metricsPath         string
-	statsPath                       string
+	healthPath                      string
+	stats                           stats
+
+	// acls holds this section's own acl lines by name, and rules those of its defaults too.
+	acls  map[string][]directive
+	rules []*rule
 
 	servers       []server
 	defaultServer server
-	sticky        bool
-
-	role     role
-	group    string
-	login    Login
-	checkTLS bool
-	// asked is the latest command of the check, in lower case.
-	asked string
+	balance       Balance
+	allBackups    bool
+	sticks        []directive
+	check         check
 }
 
-func (s section) inherit(kind, name string, line int) *section {
-	s.kind, s.name, s.line, s.binds, s.servers = kind, name, line, nil, nil
+func (s section) inherit(kind string, d directive) *section {
+	s.kind, s.name, s.place, s.binds, s.servers = kind, d.arg(1), d.place, nil, nil
+	s.acls, s.rules, s.sticks = map[string][]directive{}, slices.Clip(s.rules), nil
+	s.check.inherited, s.stats.inherited = true, true
 	if kind == "listen" {
-		s.backend = name
+		s.defaultBackend = s.name
 	}
 	return &s
 }
 
+func (p *parser) beginProxy(d directive) *section {
+	kind, rest := d.arg(0), d.args(2)
+	parent := p.defaults[len(p.defaults)-1]
+	if kind == "defaults" {
+		parent = new(section)
+		if len(d.words) == 3 && d.arg(1) == "from" {
+			rest = d.args(1)
+		}
+	}
+	if len(rest) == 2 && rest[0] == "from" {
+		at := slices.IndexFunc(p.defaults, func(s *section) bool { return s.name == rest[1] })
+		if at < 0 {
+			p.refuse(d.place, "no defaults section of that name comes before", "add it, or name its file in an earlier -f")
+		}
+		parent, rest = p.defaults[max(at, 0)], nil
+	}
+	s := parent.inherit(kind, d)
+	if kind == "defaults" {
+		p.defaults = append(p.defaults, s)
+	} else {
+		p.sections = append(p.sections, s)
+	}
+	switch {
+	case kind != "defaults" && !isName(s.name):
+		p.refuse(d.place, "the section has no plain name", "use letters, digits and - _ . :")
+	case len(rest) == 1 && isOneOf(kind, "frontend listen"):
+		// HAProxy took an address here until 1.6.
+		s.binds = append(s.binds, p.bind(directive{place: d.place, words: d.args(1)}))
+	case len(rest) > 0:
+		p.refuse(d.place, "only from NAME may follow a section's name", "write addresses on a bind line")
+	}
+	return s
+}
+
+// backendNamed returns nil if there is none.
+func (p *parser) backendNamed(name string) *section {
+	at := slices.IndexFunc(p.sections, func(s *section) bool { return s.kind != "frontend" && s.name == name })
+	if at < 0 {
+		return nil
+	}
+	return p.sections[at]
+}
+
 func (p *parser) applyProxy(s *section, d directive) {
-	const harmless = "log log-format log-tag retries hash-type fullconn backlog description id errorfile"
 	switch keyword := d.arg(0); {
 	case keyword == "mode" && isOneOf(d.arg(1), "tcp http"):
-	case keyword == "bind":
+		s.http = d.arg(1) == "http"
+	case isOneOf(keyword, "enabled disabled"):
+		s.disabled = keyword == "disabled"
+	case keyword == "bind" && s.kind != "backend":
 		s.binds = append(s.binds, p.bind(d))
-	case keyword == "server":
+	case isOneOf(keyword, "server server-template") && s.kind != "frontend":
 		s.servers = append(s.servers, p.server(s.defaultServer, d))
 	case keyword == "default-server":
 		p.serverOptions(&s.defaultServer, d, 1)
-	case isOneOf(keyword, "use_backend default_backend") && len(d.words) == 2:
-		// A rule without a condition beats the default, and the first such rule wins.
-		if !s.ruled {
-			s.backend, s.ruled = d.arg(1), keyword == "use_backend"
-		}
-	case keyword == "use-server" && isSentinelVote(d):
-	case keyword == "balance" && isOneOf(d.arg(1), "source roundrobin static-rr leastconn random"):
-		s.sticky = d.arg(1) == "source"
-		if isOneOf(d.arg(1), "leastconn random") {
-			p.ignore("balance " + d.arg(1))
-		}
+	case keyword == "default_backend" && len(d.words) == 2:
+		s.defaultBackend = d.arg(1)
+	case keyword == "acl":
+		s.acls[d.arg(1)] = append(s.acls[d.arg(1)], d)
+	case isOneOf(keyword, "use_backend use-server tcp-request http-request") || keyword == "stats" && d.arg(1) == "http-request":
+		p.addRule(s, d)
+	case isOneOf(keyword, "http-response http-after-response") && isOneOf(d.arg(1), harmlessHTTPActions):
+		p.ignore(keyword + " " + d.arg(1))
+	case keyword == "balance":
+		p.balance(s, d)
+	case keyword == "stick":
+		s.sticks = append(s.sticks, d)
 	case keyword == "maxconn":
 		s.maxConnections = p.number(d)
 	case keyword == "timeout":
-		p.timeout(s, d)
+		p.timeout(s, d.place, d.arg(1), d.args(2))
+	case isOneOf(keyword, "contimeout clitimeout srvtimeout"):
+		p.timeout(s, d.place, map[string]string{"contimeout": "connect", "clitimeout": "client", "srvtimeout": "server"}[keyword], d.args(1))
 	case keyword == "tcp-check":
-		p.check(s, d)
+		p.applyCheck(&s.check, d)
 	case keyword == "option" || keyword == "no" && d.arg(1) == "option":
-		p.option(d)
-	case isOneOf(keyword, "monitor-uri http-request stats"):
-		p.page(s, d)
-	case isOneOf(keyword, harmless) || keyword == "no" && d.arg(1) == "log":
+		p.option(s, d)
+	case keyword == "monitor-uri":
+		s.healthPath = d.arg(1)
+	case keyword == "stats":
+		p.applyStats(&s.stats, d)
+	case isOneOf(keyword, harmlessInProxies) || keyword == "no" && d.arg(1) == "log":
 		p.ignore(keyword)
 	default:
-		p.unsupported(d.line, keyword)
+		p.unsupported(d.place, keyword)
 	}
 }
 
-// isSentinelVote recognises "use-server R0 if { srv_is_up(R0) } { nbsrv(check_0) ge 2 }",
-// the rule that baton's election replaces.
-func isSentinelVote(d directive) bool {
-	want := []string{"if", "{", "srv_is_up(" + d.arg(1) + ")", "}", "{", d.arg(7), "ge", d.arg(9), "}"}
-	return slices.Equal(d.args(2), want) && strings.HasPrefix(d.arg(7), "nbsrv(")
+func (p *parser) balance(s *section, d directive) {
+	s.balance = InTurn
+	switch way, _, _ := strings.Cut(d.arg(1), "("); {
+	case way == "source" || way == "hash" && d.arg(2) == "src":
+		s.balance = BySource
+	case way == "first":
+		s.balance = FirstListed
+	case way == "" || isOneOf(way, "roundrobin static-rr"):
+	case isOneOf(way, "leastconn random uri url_param hdr rdp-cookie"):
+		p.ignore("balance " + way)
+	default:
+		p.refuse(d.place, "baton does not know this way to balance", "write roundrobin, source or first")
+	}
 }
 
-func (p *parser) timeout(s *section, d directive) {
-	value := p.duration(d.line, strings.Join(d.args(2), " "))
-	switch which := d.arg(1); {
+func (p *parser) timeout(s *section, at place, which string, arguments []string) {
+	value := p.duration(at, strings.Join(arguments, " "))
+	switch {
 	case which == "connect":
 		s.connect = value
 	case which == "client":
@@ -106,91 +156,31 @@ func (p *parser) timeout(s *section, d directive) {
 		s.server = value
 	case which == "tunnel":
 		s.tunnel = value
-	case isOneOf(which, "check queue client-fin server-fin http-request http-keep-alive tarpit"):
+	case isOneOf(which, "check queue client-fin server-fin client-hs http-request http-keep-alive tarpit"):
 		p.ignore("timeout " + which)
 	default:
-		p.unsupported(d.line, "timeout "+which)
+		p.unsupported(at, "timeout", which)
 	}
 }
 
-func (p *parser) option(d directive) {
-	const harmless = `dontlognull dontlog-normal tcplog httplog logasap log-health-checks log-separate-errors redispatch
-		tcpka clitcpka srvtcpka splice-auto splice-request splice-response tcp-smart-accept tcp-smart-connect
-		nolinger contstats socket-stats abortonclose http-use-htx http-server-close http-keep-alive httpclose`
-	name := d.arg(1)
-	if d.arg(0) == "no" {
+func (p *parser) option(s *section, d directive) {
+	name, on := d.arg(1), d.arg(0) == "option"
+	if !on {
 		name = d.arg(2)
 	}
 	switch {
-	case name == "tcp-check" && d.arg(0) == "option":
-	case isOneOf(name, harmless):
+	case name == "allbackups":
+		s.allBackups = on
+	case on && name == "tcp-check":
+		s.check.foreign = ""
+	case on && isOneOf(name, "redis-check ssl-hello-chk"):
+		s.check = check{}
+	case on && isOneOf(name, foreignChecks):
+		s.check = check{foreign: name}
+		p.ignore("option " + name)
+	case isOneOf(name, harmlessOptions):
 		p.ignore("option " + name)
 	default:
-		p.unsupported(d.line, "option "+name)
-	}
-}
-
-// page reads the directives of the health and metrics ports.
-func (p *parser) page(s *section, d directive) {
-	const exporter = "http-request use-service prometheus-exporter"
-	switch whole := strings.Join(d.args(0), " "); {
-	case d.arg(0) == "monitor-uri":
-		s.healthPath = d.arg(1)
-	case whole == exporter:
-		s.metricsPath = "/metrics"
-	case whole == exporter+" if { path "+d.arg(6)+" }":
-		s.metricsPath = d.arg(6)
-	case d.arg(0) == "stats" && d.arg(1) == "uri":
-		s.statsPath, _, _ = strings.Cut(d.arg(2), "?")
-	case d.arg(0) == "stats" && isOneOf(d.arg(1), "enable refresh hide-version show-legends show-node show-desc show-modules"):
-		p.ignore("stats " + d.arg(1))
-	default:
-		p.unsupported(d.line, d.arg(0)+" "+d.arg(1))
-	}
-}
-
-// check reads one step of a backend's health check, which tells what its servers are.
-func (p *parser) check(s *section, d directive) {
-	switch step := d.arg(1); {
-	case step == "comment":
-	case step == "connect":
-		for _, option := range d.args(2) {
-			s.checkTLS = s.checkTLS || option == "ssl"
-			if !isOneOf(option, "ssl default linger") {
-				p.unsupported(d.line, "tcp-check connect "+option)
-			}
-		}
-	case step == "send" && len(d.words) == 3:
-		p.checkSend(s, d)
-	case step == "expect" && len(d.words) == 4 && d.arg(2) == "string":
-		switch want := d.arg(3); {
-		case want == "role:master":
-			s.role = master
-		case want == "role:slave":
-			s.role = replicas
-		case s.asked == "sentinel" || isOneOf(want, "+OK +PONG OK PONG"):
-		case want == "master_link_status:up" && s.role != master:
-		default:
-			p.unsupported(d.line, "this tcp-check expect")
-		}
-	default:
-		p.unsupported(d.line, "this tcp-check")
-	}
-}
-
-func (p *parser) checkSend(s *section, d directive) {
-	command := slices.Clone(d.words[2])
-	last := len(command) - 1
-	command[last] = strings.TrimRight(command[last], "\r\n")
-	s.asked = strings.ToLower(command[0])
-	switch {
-	case s.asked == "auth" && last == 1:
-		s.login = Login{Wanted: true, Password: command[1]}
-	case s.asked == "auth" && last == 2:
-		s.login = Login{Wanted: true, Username: command[1], Password: command[2]}
-	case s.asked == "sentinel" && last == 2 && isOneOf(strings.ToLower(command[1]), "get-master-addr-by-name get-primary-addr-by-name"):
-		s.role, s.group = sentinels, command[2]
-	case !isOneOf(s.asked, "ping quit info"):
-		p.unsupported(d.line, "this tcp-check send")
+		p.unsupported(d.place, "option", name)
 	}
 }

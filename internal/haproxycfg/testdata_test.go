@@ -48,3 +48,12 @@ frontend figures
   http-request use-service prometheus-exporter if { path /prom }
   stats uri /page?stats
 `
+
+// The parts of a file written by hand.
+const (
+	asksInfo = " option tcp-check\n tcp-check send INFO\\ replication\\r\\n\n"
+	isMaster = asksInfo + " tcp-check expect string role:master\n"
+	nodes    = " server a a:6379 check\n server b b:6379 check\n"
+	plain    = "listen cache\n bind :7000\n" + isMaster + nodes
+	readers  = "backend readers\n" + asksInfo + " tcp-check expect string role:slave\n" + nodes
+)
