@@ -60,7 +60,8 @@ func TestAnyNetworkLosesNothingInAPlannedFailover(t *testing.T) {
 		network func(*testing.T, *testbed.ClusterOptions)
 		args    func(*testing.T, *testbed.Cluster) []string
 	}{
-		"nodes alone": {nil, func(_ *testing.T, c *testbed.Cluster) []string { return []string{"--redis", listed(c.Nodes)} }},
+		"nodes alone":                   {nil, func(_ *testing.T, c *testbed.Cluster) []string { return []string{"--redis", listed(c.Nodes)} }},
+		"a file that names no Sentinel": {nil, func(t *testing.T, c *testbed.Cluster) []string { return roleCheckFile(t, c, "") }},
 		"unreachable addresses, matched by run id": {unreachable, func(_ *testing.T, c *testbed.Cluster) []string {
 			return []string{"--redis", listed(c.Nodes), "--sentinel", listed(c.Sentinels)}
 		}},
@@ -178,7 +179,7 @@ func TestFalseHellosTakeNothingAway(t *testing.T) {
 	} {
 		c.Must("PUBLISH", "__sentinel__:hello", payload)
 	}
-	until(t, "the last has been followed up", func() bool { return strings.Contains(foreign.Dial().Must("CLIENT", "LIST").Text, "cmd=subscribe") })
+	until(t, "the last has been followed up", func() bool { return foreign.Dial().Must("CLIENT", "LIST", "TYPE", "pubsub").Text != "" })
 	expectOn(t, c, cluster.Nodes[0])
 	expectNone(t, b, "baton_holds_total")
 	expectNone(t, b, "baton_sentinel_flaps_total")
