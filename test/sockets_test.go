@@ -2,6 +2,7 @@ package test
 
 import (
 	"bufio"
+	"crypto/tls"
 	"io"
 	"io/fs"
 	"net"
@@ -119,4 +120,10 @@ func TestAUnixClientThatSendsAndClosesIsStillHeard(t *testing.T) {
 	blocked.Close()
 	waitBlocked(t, node, 0)
 	waitMetric(t, b, 0, "baton_connections")
+}
+
+func TestAUnixSocketTerminatesTLS(t *testing.T) {
+	authority, path := testbed.NewAuthority(t), socketPath(t)
+	start(t, single(), "--listen", "unix:"+path, "--tls-cert-file", authority.Issue(t, time.Hour, "proxy.baton.test").Bundle)
+	expectLine(t, tls.Client(dialSocket(t, path), authority.Trusting("proxy.baton.test")), "PING", "+PONG")
 }

@@ -61,7 +61,7 @@ func newRoot() *cobra.Command {
 		Short: "A proxy that leads Redis clients to the master that Sentinel names",
 		Long: "baton leads Redis clients to the master that Sentinel names, and hands them over when it changes.\n" +
 			"Each flag is also a variable: --hold-timeout is BATON_HOLD_TIMEOUT. Flags come first.",
-		Example:       "  baton --sentinel sentinel-0,sentinel-1,sentinel-2 --password-file /run/secrets/redis",
+		Example:       "  baton --sentinel sentinel-0,sentinel-1,sentinel-2 --password-file /run/secrets/redis\n  baton --redis redis-0,redis-1,redis-2\n  baton -f haproxy.cfg",
 		Args:          noArguments,
 		RunE:          serve,
 		SilenceUsage:  true,

@@ -64,7 +64,11 @@ func PrintStatus(w io.Writer, s *health.Status) {
 		return detail
 	}
 	row("state", s.State, strings.TrimSpace("since "+s.Since.Format(time.RFC3339)+" "+s.Reason))
-	row("master", s.Master, fmt.Sprintf("group %s, epoch %d", s.Group, s.Epoch))
+	group := fmt.Sprintf("group %s, epoch %d", s.Group, s.Epoch)
+	if s.Group == "" && len(s.Sentinels) == 0 {
+		group = "no Sentinel is known"
+	}
+	row("master", s.Master, group)
 	for _, p := range s.Ports {
 		row("port", p.Name, fmt.Sprintf("%d of %d connections, %d pinned, %d held", p.Connections, s.ConnectionLimit, p.Pinned, p.Held))
 	}
