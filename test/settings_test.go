@@ -92,3 +92,25 @@ func TestSeveralGroupsAreListed(t *testing.T) {
 	waitMetric(t, running, 1, "baton_sentinel_agrees")
 	expectOn(t, running.Dial(), cluster.Nodes[0])
 }
+
+func TestEveryCommandReadsAnEnvFile(t *testing.T) {
+	t.Parallel()
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Nodes: 2, Password: "hunter2 #"})
+	path := testbed.WriteFile(t, "baton.env", "\ufeffexport BATON_SENTINEL="+cluster.Sentinels[0].Addr+"\r\nAUTH='hunter2 #'\r\nBATON_MAX_CONNECTIONS = 7")
+	stale := []string{"BATON_SENTINEL=" + testbed.FreeAddr(t), "AUTH=old", "BATON_ENV_FILE=" + path}
+	b := ready(testbed.StartBaton(t, testbed.BatonOptions{Env: stale}))
+	waitMetric(t, b, 7, "baton_connections_limit")
+	expectNoSecret(t, b, "hunter2")
+	health := testbed.WriteFile(t, "health.env", "BATON_HEALTH_LISTEN="+b.HealthAddr)
+	for _, command := range []string{"check", "status", "failover --from " + cluster.Nodes[1].Addr} {
+		arguments := append(words(command), "--env-file", path, "--env-file", health)
+		until(t, "baton "+command+" succeeds", func() bool {
+			code, _ := testbed.RunBaton(t, testbed.BatonOptions{Args: arguments, Env: stale[:2]})
+			return code == 0
+		})
+		arguments = append(arguments, "--env-file", testbed.WriteFile(t, "wrong.env", "\nhunter2"))
+		if code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: arguments}); code != 2 || !strings.Contains(output, "wrong.env:2: ") || strings.Contains(output, "hunter2") {
+			t.Errorf("%s: exit %d, %q", command, code, output)
+		}
+	}
+}

@@ -15,6 +15,7 @@ const (
 	kindAddress  = "address"
 	kindName     = "name"
 	kindFile     = "file"
+	kindFiles    = "files"
 	kindDuration = "duration"
 	kindNumber   = "number"
 	kindMode     = "mode"
@@ -48,7 +49,8 @@ func flagSpecs() []flagSpec {
 		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},
 		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is subscribed, caching, pinned or owed a reply"},
 		{"drain-timeout", kindDuration, "25s", "how long SIGTERM or SIGUSR1 waits for connections to come to rest"},
-		{"haproxy-config", kindFile, "", "take the other settings from a haproxy.cfg, or a directory of them; may be repeated (default, with no --sentinel or --redis: " + haproxycfg.DefaultPath + ")"},
+		{"env-file", kindFiles, "", "read variables from a file of NAME=value lines, which beat the environment's; may be repeated"},
+		{"haproxy-config", kindFiles, "", "take the other settings from a haproxy.cfg, or a directory of them; may be repeated (default, with no --sentinel or --redis: " + haproxycfg.DefaultPath + ")"},
 		{"log-level", kindName, "info", "debug, info, warn or error"},
 		{"log-format", kindName, "", "console or json (default: console on a terminal, else json)"},
 		{"tls-cert-file", kindFile, "", "terminate TLS for clients with this PEM certificate"},

@@ -19,8 +19,10 @@ func (e *Error) Error() string { return fmt.Sprintf("%s: %s; %s", e.Source, e.Ca
 
 // reader reads settings by their flag's name, and keeps the first error.
 type reader struct {
-	flags  *pflag.FlagSet
-	getenv func(string) string
+	flags *pflag.FlagSet
+	// assigned is the variables of --env-file, which hide those of the environment.
+	assigned    map[string]assignment
+	environment func(string) string
 	// fromFile is the values that the haproxy.cfg at filePath gives to flags.
 	fromFile map[string]string
 	filePath string
@@ -28,6 +30,26 @@ type reader struct {
 	secrets  []secret.Watched
 	warnings []Warning
 	err      error
+}
+
+func newReader(flags *pflag.FlagSet, getenv func(string) string) (*reader, error) {
+	r := &reader{flags: flags, environment: getenv}
+	return r, r.loadEnvFiles()
+}
+
+func (r *reader) getenv(name string) string {
+	if a, found := r.assigned[name]; found {
+		return a.value
+	}
+	return r.environment(name)
+}
+
+// origin names a variable, and its line if a file sets it.
+func (r *reader) origin(name string) string {
+	if a, found := r.assigned[name]; found {
+		return name + " at " + a.place
+	}
+	return name
 }
 
 func variable(name string) string {
@@ -56,7 +78,7 @@ func (r *reader) text(name string) string {
 func (r *reader) fail(name, cause, remedy string) {
 	source := "--" + name
 	if r.fromEnvironment(name) {
-		source += " (from " + variable(name) + ")"
+		source += " (from " + r.origin(variable(name)) + ")"
 	} else if r.fromHAProxy(name) {
 		source += " (from " + r.filePath + ")"
 	}

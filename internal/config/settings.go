@@ -54,10 +54,13 @@ type Access struct {
 // Warning is a setting that works, and should not stay as it is.
 type Warning struct{ Cause, Remedy string }
 
-// Load reads the flags of AddFlags, for those not given the environment, and
-// then haproxy.cfg. Its error is an *Error or a *haproxycfg.Error.
+// Load reads the flags of AddFlags, for those not given --env-file, then the environment, and
+// then haproxy.cfg. Each call reads the files anew. Its error is an *Error or a *haproxycfg.Error.
 func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
-	r := &reader{flags: flags, getenv: getenv}
+	r, err := newReader(flags, getenv)
+	if err != nil {
+		return nil, err
+	}
 	file, err := r.loadHAProxy()
 	if err != nil {
 		return nil, err
@@ -190,7 +193,7 @@ func (r *reader) checkTogether(s *Settings) {
 func (r *reader) summary(s *Settings) []string {
 	var lines []string
 	for _, spec := range flagSpecs() {
-		if spec.name == "haproxy-config" {
+		if spec.kind == kindFiles {
 			for _, path := range r.paths(spec.name) {
 				lines = append(lines, "--"+spec.name+"="+path)
 			}

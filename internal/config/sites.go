@@ -94,7 +94,10 @@ func appendPath(paths []string, path string) []string {
 
 // HealthSite reads that one port, for a command that only asks a running baton.
 func HealthSite(flags *pflag.FlagSet, getenv func(string) string) (Site, error) {
-	r := &reader{flags: flags, getenv: getenv}
+	r, err := newReader(flags, getenv)
+	if err != nil {
+		return Site{}, err
+	}
 	// With the address given, the file is wanted only for a password.
 	file, err := r.loadHAProxy()
 	if err != nil && !r.given("health-listen") {

@@ -1,0 +1,171 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/baton/baton/internal/secret"
+)
+
+// maxEnvFileBytes has room for the longest --allow, in IPv6, and both passwords.
+const maxEnvFileBytes = 256 << 10
+
+// assignment is one NAME=value of an --env-file. Its place is path:line.
+type assignment struct{ name, value, place string }
+
+// loadEnvFiles lays the files' variables over the environment, a later file over an earlier one.
+func (r *reader) loadEnvFiles() error {
+	r.assigned = map[string]assignment{}
+	for _, path := range r.paths("env-file") {
+		text, err := readEnvFile(path)
+		if err != nil {
+			r.fail("env-file", err.Error(), "name a readable file of NAME=value lines")
+			return r.err
+		}
+		assignments, err := parseEnvFile(path, text)
+		if err != nil {
+			return err
+		}
+		r.assign(assignments)
+	}
+	return nil
+}
+
+func readEnvFile(path string) (string, error) {
+	// A pipe would be empty when it is read again, and every setting in it would lapse.
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return "", errors.New(path + " is not a regular file")
+	}
+	text, err := secret.ReadFile(path, maxEnvFileBytes)
+	return string(text), err
+}
+
+func (r *reader) assign(assignments []assignment) {
+	places := map[string]string{}
+	for _, a := range assignments {
+		if a.name == variable("env-file") {
+			r.warn(a.place+": "+a.name+" has no effect in such a file", "repeat --env-file to read several")
+			continue
+		}
+		if earlier, twice := places[a.name]; twice && r.assigned[a.name].value != a.value {
+			r.warn(a.place+" sets the same variable as "+earlier+", and only the last counts", "keep one, with commas between the items of a list")
+		}
+		places[a.name], r.assigned[a.name] = a.place, a
+	}
+}
+
+// parseEnvFile reads the syntax of systemd's EnvironmentFile, and `export`. It refuses the lines that systemd
+// skips, and those that a shell would read otherwise. An error quotes nothing, since any line may hold a password.
+func parseEnvFile(path, text string) ([]assignment, error) {
+	var (
+		start = regexp.MustCompile(`^(?:export[\t\pZ]+)?([A-Za-z_]\w*)[\t\pZ]*=`)
+		// A stray quote or backslash must not make one setting a part of another, where it is lost or shown.
+		swallowed = regexp.MustCompile(`\n\s*(export\s+)?[A-Z_][A-Z0-9_]*\s*=`)
+		all       []assignment
+	)
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	for number := 1; text != ""; number++ {
+		place := fmt.Sprintf("%s:%d", path, number)
+		line, rest, _ := strings.Cut(text, "\n")
+		if strings.ContainsRune(line, 0) {
+			return nil, &Error{place, "the line holds a NUL byte", "save the file as UTF-8 text"}
+		}
+		content := strings.TrimLeftFunc(line, unicode.IsSpace)
+		if content == "" || content[0] == '#' || content[0] == ';' {
+			text = rest
+			continue
+		}
+		match := start.FindStringSubmatch(content)
+		if match == nil {
+			return nil, &Error{place, "the line is not NAME=value", "write a name of letters, digits and _, then =, or begin a comment with #"}
+		}
+		text = text[len(line)-len(content)+len(match[0]):]
+		value, length, problem := cutValue(text)
+		if swallowed.MatchString(text[:length]) {
+			problem = &Error{Cause: "the value runs on into the next setting", Remedy: "close its quote, or remove the \\ at the end of the line"}
+		}
+		if problem != nil {
+			problem.Source = place
+			return nil, problem
+		}
+		all = append(all, assignment{match[1], value, place})
+		number += strings.Count(text[:length], "\n")
+		text = strings.TrimPrefix(text[length:], "\n")
+	}
+	return all, nil
+}
+
+// cutValue reads the value that text begins with. Its length reaches to the end of its last line.
+func cutValue(text string) (value string, length int, problem *Error) {
+	indent := len(text) - len(strings.TrimLeftFunc(text, func(c rune) bool { return c != '\n' && unicode.IsSpace(c) }))
+	switch first := text[indent:min(indent+1, len(text))]; {
+	case first == "#" && indent > 0:
+		return "", 0, crowdedLine()
+	case first != `"` && first != `'`:
+		value, length, problem = cutBare(text[indent:])
+		return value, indent + length, problem
+	}
+	value, length, problem = cutQuoted(text[indent:])
+	length += indent
+	after, _, _ := strings.Cut(text[length:], "\n")
+	if problem == nil && strings.TrimSpace(after) != "" {
+		problem = &Error{Cause: "something follows the closing quote", Remedy: "quote the whole value, and give a comment a line of its own"}
+	}
+	return value, length + len(after), problem
+}
+
+// cutQuoted takes everything between single quotes as it is. Between double quotes, \ escapes what it does in a shell.
+func cutQuoted(text string) (value string, length int, problem *Error) {
+	var kept []byte
+	for i, quote := 1, text[0]; i < len(text); i++ {
+		switch {
+		case text[i] == quote:
+			return string(kept), i + 1, nil
+		case quote == '"' && text[i] == '\\' && i+1 < len(text) && strings.IndexByte("\"\\`$\n", text[i+1]) >= 0:
+			i++
+			if text[i] == '\n' {
+				continue
+			}
+		}
+		kept = append(kept, text[i])
+	}
+	return "", 0, &Error{Cause: "the quote is never closed", Remedy: "close it"}
+}
+
+// cutBare drops the spaces at the end. A \ keeps the next byte, or joins the next line.
+func cutBare(text string) (value string, length int, problem *Error) {
+	var (
+		kept    []byte
+		escaped int // kept[:escaped] ends with an escaped byte
+	)
+	for ; length < len(text) && text[length] != '\n'; length++ {
+		switch {
+		case text[length] != '\\':
+			kept = append(kept, text[length])
+		case length+1 < len(text):
+			length++
+			if text[length] != '\n' {
+				kept = append(kept, text[length])
+				escaped = len(kept)
+			}
+		}
+		if strings.IndexByte(" \t\n", text[length]) >= 0 && (escaped < len(kept) || text[length] == '\n') && beginsAnew(text[length+1:]) {
+			return "", length + 1, crowdedLine()
+		}
+	}
+	return string(kept[:escaped]) + strings.TrimRightFunc(string(kept[escaped:]), unicode.IsSpace), length, nil
+}
+
+func crowdedLine() *Error {
+	return &Error{Cause: "a comment or a second setting seems to follow the value", Remedy: "give it a line of its own, or quote the value"}
+}
+
+// beginsAnew reports whether text begins with # or with a NAME= in capitals.
+func beginsAnew(text string) bool {
+	rest := strings.TrimLeft(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789")
+	return strings.HasPrefix(text, "#") || strings.HasPrefix(rest, "=") && unicode.IsUpper(rune(text[0]))
+}
