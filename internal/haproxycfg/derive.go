@@ -167,6 +167,9 @@ func (c *Config) restricts(f *Frontend) bool {
 	if f.Leads != Replicas && f.Leads != ReplicasThenMaster {
 		return f.Leads != Master
 	}
+	if f.Leads == ReplicasThenMaster && !every(c.First(Master).Backend.Servers, b.has) {
+		return true
+	}
 	return b.Balance == FirstListed || slices.ContainsFunc(b.Servers, func(s Server) bool { return s.Backup || s.Unserved }) ||
 		slices.ContainsFunc(c.Frontends, func(other Frontend) bool {
 			return (other.Leads == Replicas || other.Leads == ReplicasThenMaster) && !b.sameServers(&other.Backend)

@@ -48,7 +48,7 @@ listen redis
 %s
 `, addr, options.Bind, backend, options.Sections))
 
-	p := Start(t, Command{Path: haproxyProgram(t), Args: []string{"-db", "-f", config}, CPUs: options.CPUs})
+	p := RunHAProxy(t, Command{Args: []string{"-f", config}, CPUs: options.CPUs})
 	p.waitUntil(func() error {
 		conn, err := TryDial(t, addr)
 		if err != nil {
@@ -57,6 +57,13 @@ listen redis
 		return conn.Close()
 	})
 	return &HAProxy{Process: p, Addr: addr}
+}
+
+// RunHAProxy starts the same program in the foreground with the command's arguments, and does not wait.
+func RunHAProxy(t TB, command Command) *Process {
+	t.Helper()
+	command.Path, command.Args = haproxyProgram(t), append([]string{"-db"}, command.Args...)
+	return Start(t, command)
 }
 
 // StartHAProxy starts one that checks as Argo CD's HAProxy does: every 3 s, a node is the master
@@ -103,4 +110,10 @@ func haproxyProgram(t TB) string {
 		return path
 	}
 	return FindProgram(t, "haproxy", "haproxy")
+}
+
+// LaunchBaton starts baton with just the given options, as it would start in HAProxy's place, and does not wait.
+func LaunchBaton(t TB, options BatonOptions) *Process {
+	t.Helper()
+	return launchBaton(t, options)
 }
