@@ -1,6 +1,7 @@
 package test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -111,6 +112,95 @@ func TestEveryCommandReadsAnEnvFile(t *testing.T) {
 		arguments = append(arguments, "--env-file", testbed.WriteFile(t, "wrong.env", "\nhunter2"))
 		if code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: arguments}); code != 2 || !strings.Contains(output, "wrong.env:2: ") || strings.Contains(output, "hunter2") {
 			t.Errorf("%s: exit %d, %q", command, code, output)
+		}
+	}
+}
+
+func TestSlipsAreWarnedOfAndAccepted(t *testing.T) {
+	t.Parallel()
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Nodes: 2})
+	file := testbed.WriteFile(t, "baton.env", "\nbaton_pasword=hunter2")
+	options := cluster.BatonOptions("--max-connections=5", "--max-connections=7", "--env-file", file)
+	options.Env = []string{"BATON_SENTINELS=hunter2", "BATON_PORT=7000"}
+	expectWarnings := func(output string) {
+		t.Helper()
+		contains(t, output, "--max-connections is given more than once", "BATON_SENTINELS is not a setting", "did you mean BATON_SENTINEL?",
+			"BATON_PORT is not a setting", "baton_pasword at "+file+":2", "did you mean BATON_PASSWORD?")
+		if strings.Contains(output, "hunter2") {
+			t.Errorf("a value is shown: %s", output)
+		}
+	}
+	b := ready(testbed.StartBaton(t, options))
+	waitMetric(t, b, 7, "baton_connections_limit")
+	b.WaitLog("BATON_PASSWORD")
+	expectWarnings(b.Log())
+	for _, command := range []string{"-c", "check", "status --health-listen " + b.HealthAddr, "failover --from 127.0.0.1:1 --from " + cluster.Nodes[1].Addr} {
+		until(t, "baton "+command+" succeeds", func() bool {
+			code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: append(words(command), options.Args...), Env: options.Env})
+			expectWarnings(output)
+			if strings.HasPrefix(command, "failover") {
+				contains(t, output, "--from is given more than once")
+			}
+			return code == 0
+		})
+	}
+	code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: words("-c"), Env: options.Env})
+	if contains(t, output, "no Sentinel is given", "did you mean BATON_SENTINEL?"); code != 2 {
+		t.Errorf("exit %d", code)
+	}
+}
+
+func TestWhatIsMeantGetsNoWarning(t *testing.T) {
+	t.Parallel()
+	file := testbed.WriteFile(t, "haproxy.cfg", "listen redis\n bind 127.0.0.1:7000\n option tcp-check\n tcp-check send info\\r\\n\n"+
+		" tcp-check expect string role:master\n server a \"${BATON_FIRST_NODE}\" check\n")
+	env := words("BATON_FIRST_NODE=127.0.0.1:1 BATON_PASSWORD=a BATON_SENTINEL_PASSWORD=b BATON_EMPTY= BATONS=2")
+	for _, service := range []string{"BATON", "BATON_METRICS"} {
+		for _, link := range words("SERVICE_HOST=127.0.0.1 SERVICE_PORT=6379 SERVICE_PORT_TCP_REDIS=6379 PORT=tcp://127.0.0.1:6379 " +
+			"PORT_6379_TCP=tcp://127.0.0.1:6379 PORT_6379_TCP_PROTO=tcp PORT_6379_TCP_PORT=6379 PORT_6379_TCP_ADDR=127.0.0.1") {
+			env = append(env, service+"_"+link)
+		}
+	}
+	arguments := words("-c --sentinel 127.0.0.1:2 --sentinel 127.0.0.1:3 --fence --fence=true -f " + file)
+	if code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: arguments, Env: env}); code != 0 || strings.Contains(output, "warning") {
+		t.Errorf("exit %d: %s", code, output)
+	}
+}
+
+func TestAWordIsNamedOnlyIfItIsNearlyACommand(t *testing.T) {
+	t.Parallel()
+	for arguments, want := range map[string]string{
+		"stauts":              `"stauts" is not a command; did you mean baton status?`,
+		"stauts --json":       `"stauts" is not a command; did you mean baton status?`,
+		"--fence CHEKC":       `"CHEKC" is not a command; did you mean baton check?`,
+		"fail-over":           "did you mean baton failover?",
+		"--sentinels=hunter2": "unknown flag: --sentinels; did you mean --sentinel?",
+		"hunter2":             "neither a command nor",
+		"statushunter2":       "neither a command nor",
+		"stauts hunter2":      "did you mean baton status?",
+		"check hunter2":       "see baton check --help",
+	} {
+		code, output := testbed.RunBaton(t, testbed.BatonOptions{Args: words(arguments)})
+		if code != 2 || !strings.Contains(output, want) || strings.Contains(output, "hunter2") {
+			t.Errorf("%s: exit %d, %q; want 2 and %q", arguments, code, output, want)
+		}
+	}
+}
+
+// That the other flags are still accepted is tested in test/release.
+func TestHelpFitsEachCommand(t *testing.T) {
+	t.Parallel()
+	asked := words("--json --env-file --haproxy-config --sentinel --redis-tls-ca-file --password-file --fence --from --health-listen --listen --drain-timeout --tls-cert-file")
+	for command, want := range map[string]string{
+		"check":    "--json --env-file --haproxy-config --sentinel --redis-tls-ca-file --password-file --fence",
+		"failover": "--json --env-file --haproxy-config --sentinel --redis-tls-ca-file --password-file --fence --from",
+		"status":   "--json --env-file --haproxy-config --health-listen",
+		"version":  "",
+	} {
+		_, help := testbed.RunBaton(t, testbed.BatonOptions{Args: []string{command, "--help"}})
+		listed := matches(`(?m)^ +(?:-\w, )?(--[a-z-]+)`, help)
+		if got := slices.DeleteFunc(slices.Clone(asked), func(flag string) bool { return !slices.Contains(listed, flag) }); strings.Join(got, " ") != want {
+			t.Errorf("baton %s --help lists %q; want %s", command, got, want)
 		}
 	}
 }

@@ -62,6 +62,7 @@ func runStatus(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	warnOfSlips(command)
 	status, err := check.FetchStatus(command.Context(), site.Address, site.Users)
 	if err != nil {
 		return err

@@ -18,7 +18,7 @@ import (
 
 func failoverCommand() *cobra.Command {
 	command := diagnostic("failover", "Replace the master once the replicas have all its writes; exit 0 if done, else 1", runFailover)
-	command.Flags().String("from", "", "do nothing unless this node, as host[:6379], is the master")
+	command.Flags().Var(config.AddressFlag(), "from", "do nothing unless this node, as host[:6379], is the master")
 	return command
 }
 
@@ -27,10 +27,11 @@ func runFailover(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	warnOfSlips(command)
 	options := failover.Options{Watch: app.WatcherConfig(settings, zap.NewNop()), Progress: func(failover.Step) {}}
 	// An empty --from, as an unset shell variable gives, must not mean any master.
-	if text, _ := command.Flags().GetString("from"); command.Flags().Changed("from") {
-		from, err := address.Parse(text, 6379)
+	if flag := command.Flags().Lookup("from"); flag.Changed {
+		from, err := address.Parse(flag.Value.String(), 6379)
 		if err != nil {
 			return &config.Error{Source: "--from", Cause: err.Error(), Remedy: "write host, host:6379 or [IPv6]:6379"}
 		}

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
-	"strings"
 	"syscall"
 	"time"
 
@@ -67,11 +66,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		// The rest of a mistyped short flag, as in redis-cli's -aSECRET, is not repeated.
-		cause, _, _ := strings.Cut(err.Error(), " in -")
-		return &config.Error{Source: "command line", Cause: cause, Remedy: "see baton --help"}
-	})
+	root.SetFlagErrorFunc(wrongFlag)
 	config.AddFlags(root.Flags())
 	// Not cobra's own, which prints another line than `baton version` does.
 	root.Flags().BoolP("version", "v", false, "print the version, and exit")
@@ -85,18 +80,8 @@ func newRoot() *cobra.Command {
 		Use: "version", Short: "Print the version", Args: noArguments,
 		Run: func(*cobra.Command, []string) { fmt.Println(versionLine()) },
 	})
+	fitHelp(root)
 	return root
-}
-
-// noArguments does not repeat the stray word, which may be a password.
-func noArguments(_ *cobra.Command, arguments []string) error {
-	if len(arguments) == 0 {
-		return nil
-	}
-	return &config.Error{
-		Source: "command line", Cause: "a word is neither a command nor a flag's value",
-		Remedy: "quote a --sentinel list that has spaces, write --fence=false with its =, or see baton --help",
-	}
 }
 
 func serve(command *cobra.Command, _ []string) error {

@@ -19,7 +19,6 @@ type assignment struct{ name, value, place string }
 
 // loadEnvFiles lays the files' variables over the environment, a later file over an earlier one.
 func (r *reader) loadEnvFiles() error {
-	r.assigned = map[string]assignment{}
 	for _, path := range r.paths("env-file") {
 		text, err := readEnvFile(path)
 		if err != nil {
@@ -48,11 +47,11 @@ func (r *reader) assign(assignments []assignment) {
 	places := map[string]string{}
 	for _, a := range assignments {
 		if a.name == variable("env-file") {
-			r.warn(a.place+": "+a.name+" has no effect in such a file", "repeat --env-file to read several")
+			r.idleLines = append(r.idleLines, Warning{a.place + ": " + a.name + " has no effect in such a file", "repeat --env-file to read several"})
 			continue
 		}
 		if earlier, twice := places[a.name]; twice && r.assigned[a.name].value != a.value {
-			r.warn(a.place+" sets the same variable as "+earlier+", and only the last counts", "keep one, with commas between the items of a list")
+			r.idleLines = append(r.idleLines, Warning{a.place + " sets the same variable as " + earlier + ", and only the last counts", "keep one, with commas between the items of a list"})
 		}
 		places[a.name], r.assigned[a.name] = a.place, a
 	}

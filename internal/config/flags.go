@@ -89,6 +89,9 @@ func (v *rawValue) Set(text string) error {
 	return nil
 }
 
+// AddressFlag is the value of a command's own flag, which gets a warning if it is given twice.
+func AddressFlag() pflag.Value { return &rawValue{kind: kindAddress} }
+
 // AddFlags defines every setting on flags.
 func AddFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false

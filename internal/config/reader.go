@@ -23,6 +23,10 @@ type reader struct {
 	// assigned is the variables of --env-file, which hide those of the environment.
 	assigned    map[string]assignment
 	environment func(string) string
+	// asked is the variables that were looked up, which includes those that haproxy.cfg uses.
+	asked map[string]bool
+	// idleLines is those of --env-file that have no effect.
+	idleLines []Warning
 	// fromFile is the values that the haproxy.cfg at filePath gives to flags.
 	fromFile map[string]string
 	filePath string
@@ -33,23 +37,28 @@ type reader struct {
 }
 
 func newReader(flags *pflag.FlagSet, getenv func(string) string) (*reader, error) {
-	r := &reader{flags: flags, environment: getenv}
+	r := &reader{flags: flags, environment: getenv, assigned: map[string]assignment{}, asked: map[string]bool{}}
 	return r, r.loadEnvFiles()
 }
 
 func (r *reader) getenv(name string) string {
+	r.asked[name] = true
+	return r.lookup(name)
+}
+
+func (r *reader) lookup(name string) string {
 	if a, found := r.assigned[name]; found {
 		return a.value
 	}
 	return r.environment(name)
 }
 
-// origin names a variable, and its line if a file sets it.
-func (r *reader) origin(name string) string {
+// place returns " at path:line" for a variable that a file sets.
+func (r *reader) place(name string) string {
 	if a, found := r.assigned[name]; found {
-		return name + " at " + a.place
+		return " at " + a.place
 	}
-	return name
+	return ""
 }
 
 func variable(name string) string {
@@ -78,7 +87,7 @@ func (r *reader) text(name string) string {
 func (r *reader) fail(name, cause, remedy string) {
 	source := "--" + name
 	if r.fromEnvironment(name) {
-		source += " (from " + r.origin(variable(name)) + ")"
+		source += " (from " + variable(name) + r.place(variable(name)) + ")"
 	} else if r.fromHAProxy(name) {
 		source += " (from " + r.filePath + ")"
 	}

@@ -54,8 +54,10 @@ type Access struct {
 // Warning is a setting that works, and should not stay as it is.
 type Warning struct{ Cause, Remedy string }
 
+func (w Warning) String() string { return "warning: " + w.Cause + "; " + w.Remedy }
+
 // Load reads the flags of AddFlags, for those not given --env-file, then the environment, and
-// then haproxy.cfg. Each call reads the files anew. Its error is an *Error or a *haproxycfg.Error.
+// then haproxy.cfg. Each call reads the files anew. Its error wraps an *Error or a *haproxycfg.Error.
 func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 	r, err := newReader(flags, getenv)
 	if err != nil {
@@ -90,8 +92,8 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (*Settings, error) {
 	}
 	s.Ports = r.ports(s)
 	r.checkTogether(s)
-	s.Secrets, s.Warnings, s.Summary = r.secrets, r.warnings, r.summary(s)
-	return s, r.err
+	s.Secrets, s.Warnings, s.Summary = r.secrets, append(r.slips(), r.warnings...), r.summary(s)
+	return s, r.withSlips(r.err)
 }
 
 // sentinels adds those that a port leads to, even if --sentinel replaces the file's.

@@ -15,10 +15,26 @@ import (
 func TestTheFlagsAreKept(t *testing.T) {
 	t.Parallel()
 	flagLine := regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[a-z0-9-]+)( \w+)?  .*?(?:\(default ([^ )]+)\))?$`)
+	_, serving := run(t, nil, "--help")
 	var facts []string
 	for _, command := range []string{"baton", "baton check", "baton status", "baton version", "baton completion bash"} {
-		_, help := run(t, nil, append(strings.Fields(command)[1:], "--help")...)
-		for _, match := range flagLine.FindAllStringSubmatch(help, -1) {
+		forHelp := append(strings.Fields(command)[1:], "--help")
+		accepts := func(argument string) bool {
+			code, _ := run(t, nil, append(slices.Clone(forHelp), argument)...)
+			return code == 0
+		}
+		_, help := run(t, nil, forHelp...)
+		lines := flagLine.FindAllStringSubmatch(help, -1)
+		// These two accept settings that their help leaves out.
+		if command == "baton check" || command == "baton status" {
+			for _, match := range flagLine.FindAllStringSubmatch(serving, -1) {
+				isSwitch, listed := match[3] == "", slices.ContainsFunc(lines, func(line []string) bool { return line[2] == match[2] })
+				if !listed && accepts(match[2]+"=true") && accepts(cmp.Or(match[1], match[2])) == isSwitch {
+					lines = append(lines, match)
+				}
+			}
+		}
+		for _, match := range lines {
 			shorthand, flag, kind := match[1], command+" "+match[2], "is a switch"
 			if match[3] != "" {
 				kind = "takes a value"

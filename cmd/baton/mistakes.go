@@ -1,0 +1,67 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/baton/baton/internal/config"
+)
+
+// noArguments does not repeat a stray word, which may be a password, unless it is nearly a command.
+func noArguments(command *cobra.Command, arguments []string) error {
+	if len(arguments) == 0 {
+		return nil
+	}
+	if err := misspeltCommand(command, arguments); err != nil {
+		return err
+	}
+	return &config.Error{
+		Source: "command line", Cause: "a word is neither a command nor a flag's value",
+		Remedy: "quote a --sentinel list that has spaces, write --fence=false with its =, or see " + command.CommandPath() + " --help",
+	}
+}
+
+func misspeltCommand(parent *cobra.Command, arguments []string) error {
+	if len(arguments) == 0 {
+		return nil
+	}
+	var names []string
+	for _, command := range parent.Commands() {
+		names = append(names, command.Name())
+	}
+	meant := config.Closest(arguments[0], names)
+	if meant == "" {
+		return nil
+	}
+	return &config.Error{Source: "command line", Cause: fmt.Sprintf("%q is not a command", arguments[0]), Remedy: "did you mean baton " + meant + "?"}
+}
+
+func wrongFlag(command *cobra.Command, err error) error {
+	// The flag may be one of the command that was meant.
+	if err := misspeltCommand(command, command.Flags().Args()); err != nil {
+		return err
+	}
+	// The rest of a mistyped short flag, as in redis-cli's -aSECRET, is not repeated.
+	cause, _, _ := strings.Cut(err.Error(), " in -")
+	remedy := "see " + command.CommandPath() + " --help"
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		var names []string
+		command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		if meant := config.Closest(unknown.GetSpecifiedName(), names); meant != "" {
+			remedy = "did you mean --" + meant + "?"
+		}
+	}
+	return &config.Error{Source: "command line", Cause: cause, Remedy: remedy}
+}
+
+// warnOfSlips is for a command whose output has no place for warnings.
+func warnOfSlips(command *cobra.Command) {
+	for _, slip := range config.Slips(command.Flags(), os.Getenv) {
+		fmt.Fprintln(os.Stderr, slip)
+	}
+}
