@@ -168,10 +168,11 @@ func TestAFailoverLosesNoWriteThatCameThroughAnotherKindOfPort(t *testing.T) {
 	old := cluster.Nodes[0]
 	listen, anyNode, fallback := testbed.FreeAddr(t), testbed.FreeAddr(t), testbed.FreeAddr(t)
 	// Each of these ports leads to whichever node is the master, until a replica is among its servers.
+	// Without its balance, the last would stand for every replica.
 	path := testbed.WriteFile(t, "haproxy.cfg", "defaults\n mode tcp\n"+
 		roleSection("writes", listen, "master", checkedServers(cluster.Nodes...))+
 		listenSection("any", anyNode, "PING", "+PONG", checkedServers(old))+
-		roleSection("reads", fallback, "slave", checkedServers(old)))
+		roleSection("reads", fallback, "slave", "balance first", checkedServers(old)))
 	plainBaton(t, cluster, "-f", path, "--listen", listen, "--replica-fallback")
 	running := testbed.StartWriters(t, testbed.Writer{Addr: anyNode}, testbed.Writer{Addr: anyNode, Pipeline: 16},
 		testbed.Writer{Addr: fallback}, testbed.Writer{Addr: fallback, Pipeline: 16})

@@ -18,7 +18,8 @@ import (
 // port is a proxy and the rule that gives its route.
 type port struct {
 	config.Port
-	router router
+	// router is the watcher's alone. It is a pointer so that a copy of the port does not read it.
+	router *router
 	proxy  *proxy.Proxy
 	// haproxy is nil unless haproxy.cfg has this port.
 	haproxy *haproxystats.Frontend
@@ -56,7 +57,7 @@ func (a *app) openPorts() error {
 	common.Limit, common.Pipes = proxy.NewLimit(share.connections), share.pipes/len(s.Ports)
 
 	for _, settings := range s.Ports {
-		p, own := port{Port: settings, router: router{leads: settings.Leads, backend: &settings.Frontend.Backend}}, common
+		p, own := port{Port: settings, router: &router{leads: settings.Leads, backend: &settings.Frontend.Backend}}, common
 		own.Listen, own.SocketMode, own.Admit, own.TLS, own.ServerTLS = p.Listen, p.SocketMode, p.Admits, p.TLS, p.ServerTLS
 		own.Sticky = p.Frontend.Backend.Balance == haproxycfg.BySource
 		// On any other port, a client would find that its server had become another kind of thing.
