@@ -1,4 +1,4 @@
-# Any image with Go, a shell, cp, ln, mkdir and CA roots at Debian's path will do.
+# Any image with Go, a shell, cat, cp, ln, mkdir and CA roots at Debian's path will do.
 ARG GO_IMAGE=docker.io/library/golang:1.26
 
 # This stage runs on the builder's own platform and cross-compiles, so no emulator is needed.
@@ -20,7 +20,8 @@ RUN mkdir -p bin etc/ssl/certs usr/share/licenses/baton \
     && ln -s baton usr/local/bin/haproxy \
     && ln -s ../usr/local/bin/baton bin/sh \
     && cp /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/ \
-    && cp /src/LICENSE usr/share/licenses/baton/
+    && cp /src/LICENSE usr/share/licenses/baton/ \
+    && GOARCH=$TARGETARCH sh /src/scripts/licenses >usr/share/licenses/baton/THIRD-PARTY-LICENSES
 
 FROM scratch
 ARG VERSION=dev

@@ -39,7 +39,7 @@ func standInBase(t *testing.T) string {
 		"ENV PATH=/GOROOT/bin:/bin GOROOT=/GOROOT GOMODCACHE=/GOMODCACHE GOCACHE=/GOCACHE GOPROXY=off\n"+
 		"ENV GOFLAGS="+strconv.Quote(os.Getenv("GOFLAGS"))+"\n") // With other flags the lent cache would miss.
 	check(t, os.MkdirAll(filepath.Join(dir, "root/tmp"), 0o755))
-	for _, name := range []string{"sh", "cp", "ln", "mkdir"} {
+	for _, name := range []string{"sh", "cat", "cp", "ln", "mkdir"} {
 		program, err := exec.LookPath(name)
 		check(t, err)
 		run(t, dir, "install", "-D", program, "root/bin/"+name)

@@ -22,6 +22,8 @@ const (
 	maxCompressed = 9_000_000
 	caRoots       = "etc/ssl/certs/ca-certificates.crt"
 	binaryPath    = "usr/local/bin/baton"
+	licenseDir    = "usr/share/licenses/baton"
+	thirdParty    = "THIRD-PARTY-LICENSES"
 	haproxyUID    = 99
 )
 
@@ -53,7 +55,7 @@ func expectContents(t *testing.T, built image, arch string) {
 	}
 
 	root := built.unpack(t)
-	want := []string{"bin/sh", caRoots, binaryPath, "usr/local/bin/haproxy", "usr/local/bin/sh", "usr/share/licenses/baton/LICENSE"}
+	want := []string{"bin/sh", caRoots, binaryPath, "usr/local/bin/haproxy", "usr/local/bin/sh", licenseDir + "/LICENSE", licenseDir + "/" + thirdParty}
 	if got := readOnlyFiles(t, root); !slices.Equal(got, want) {
 		t.Errorf("the image holds %q, want %q", got, want)
 	}
@@ -61,6 +63,23 @@ func expectContents(t *testing.T, built image, arch string) {
 		t.Error("the image has no CA roots")
 	}
 	expectStatic(t, filepath.Join(root, binaryPath), arch)
+	expectLicenses(t, filepath.Join(root, binaryPath), filepath.Join(root, licenseDir))
+}
+
+// expectLicenses looks for each module that the binary names. test/release checks the texts.
+func expectLicenses(t *testing.T, binary, dir string) {
+	t.Helper()
+	info, err := buildinfo.ReadFile(binary)
+	check(t, err)
+	text, names := string(readFile(t, dir, thirdParty)), []string{"go"}
+	for _, module := range info.Deps {
+		names = append(names, module.Path+"@"+module.Version)
+	}
+	for _, name := range names {
+		if !strings.Contains(text, " "+name+"/LICENSE") {
+			t.Errorf("%s has no licence of %s", thirdParty, name)
+		}
+	}
 }
 
 // readOnlyFiles lists the files under root, and checks that any user may read

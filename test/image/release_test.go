@@ -36,9 +36,10 @@ func TestRelease(t *testing.T) {
 		t.Run("archive for "+c.platform, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
-			run(t, dir, "tar", "--extract", "--file", filepath.Join(dist, "baton_"+version+"_linux_"+c.platform+".tar.gz"), "baton", "LICENSE")
+			run(t, dir, "tar", "--extract", "--file", filepath.Join(dist, "baton_"+version+"_linux_"+c.platform+".tar.gz"), "baton", "LICENSE", thirdParty)
 			command := []string{filepath.Join(dir, "baton")}
 			expectStatic(t, command[0], c.arch)
+			expectLicenses(t, command[0], dir)
 			if c.arch != runtime.GOARCH {
 				command = slices.Insert(command, 0, checkout(t, ".tools/qemu/bin/"+c.emulator))
 			}
