@@ -23,6 +23,15 @@ type Report struct {
 	Stuck string
 	// DroppedLogLines counts those that the log's reader did not take.
 	DroppedLogLines uint64
+	Reloads         Reloads
+}
+
+// Reloads is those since the start.
+type Reloads struct {
+	Done    uint64 `json:"done"`
+	Refused uint64 `json:"refused"`
+	// Refusal is why the latest was refused, if it was.
+	Refusal string `json:"refusal"`
 }
 
 // Port is a port that clients connect to.
@@ -74,6 +83,11 @@ func (r *Report) connections() (open int64) {
 // Problems returns the snapshot's, and those of the ports.
 func (r *Report) Problems() []sentinel.Problem {
 	all := slices.Clone(r.Snapshot.Problems)
+	if refusal := r.Reloads.Refusal; refusal != "" {
+		all = append(all, sentinel.Problem{
+			Cause: "the latest reload was refused: " + refusal, Remedy: "mend that and reload again, before a restart meets it too", Kind: "reload", Severity: "warn",
+		})
+	}
 	for _, p := range diagnose.Problems(diagnose.Facts{Connections: r.connections(), ConnectionLimit: r.ConnectionLimit()}) {
 		all = append(all, sentinel.Problem{Cause: p.Cause, Remedy: p.Remedy, Kind: p.Kind, Subject: p.Subject, Severity: p.Severity})
 	}

@@ -37,6 +37,9 @@ func collectState(s scrape.Writer, r *health.Report) {
 	s.Gauge("master_epoch", "The config epoch of the master.", float64(snapshot.Epoch))
 	s.Gauge("connections_limit", "The most clients at a time, on all ports together.", float64(r.ConnectionLimit()))
 	s.Gauge("problems", "Problems listed in /status.", float64(len(r.Problems())))
+	const reloads = "Reloads that were done, or refused."
+	s.With("result", "done").Counter("reloads_total", reloads, r.Reloads.Done)
+	s.With("result", "refused").Counter("reloads_total", reloads, r.Reloads.Refused)
 	s.Counter("log_lines_dropped_total", "Log lines that standard error did not take.", r.DroppedLogLines)
 
 	var holding time.Duration

@@ -6,6 +6,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"github.com/baton/baton/internal/control"
 	"github.com/baton/baton/internal/netpoll"
 )
 
@@ -79,7 +80,7 @@ func (l *loop) welcome(a arrival) {
 func (l *loop) tendListeners() {
 	if !l.given.Draining {
 		for _, listener := range l.listeners {
-			_ = l.poller.Watch(listener, netpoll.Interest{Read: true}) // changing a watch allocates nothing, and cannot fail
+			_ = l.poller.Watch(listener, netpoll.Interest{Read: l.parting != control.Dismiss}) // changing a watch allocates nothing, and cannot fail
 		}
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/baton/baton/internal/control"
 	"github.com/baton/baton/internal/netpoll"
 	"github.com/baton/baton/internal/resp"
 	"github.com/baton/baton/internal/session"
@@ -44,6 +45,8 @@ type conn struct {
 	// share is the count of its target's clients, if the proxy rebalances.
 	share  *atomic.Int64
 	origin netip.Addr
+	// acceptedAt is in seconds since 1970.
+	acceptedAt int64
 	// index is its place in the loop's list.
 	index int
 	// bulky says that the last piece was large, which is all that a pinned connection can go by.
@@ -71,12 +74,21 @@ func (c *conn) destination(d session.Direction) int {
 }
 
 func (l *loop) adopt(a arrival) {
-	c := &conn{origin: a.origin, index: len(l.conns)}
+	now := time.Now()
+	c := l.add(a, now.Unix())
+	if l.parting == control.Dismiss {
+		c.Dismiss()
+	}
+	l.carryOut(c, c.Start(l.config.transport(), &l.given, now))
+	l.settle(c)
+}
+
+func (l *loop) add(a arrival, acceptedAt int64) *conn {
+	c := &conn{origin: a.origin, acceptedAt: acceptedAt, index: len(l.conns)}
 	c.client = leg{socket: socket{Owner: c, FD: a.fd}, tunnel: a.tunnel}
 	c.server = leg{socket: socket{Owner: c, FD: -1}}
 	l.conns = append(l.conns, c)
-	l.carryOut(c, c.Start(l.config.transport(), &l.given, time.Now()))
-	l.settle(c)
+	return c
 }
 
 // settle does what the connection's state calls for, and watches its sockets accordingly.
@@ -141,6 +153,9 @@ func (l *loop) carryOut(c *conn, action session.Action) {
 		l.dialFailed(c, os.ErrDeadlineExceeded)
 	case session.PassEOF:
 		netpoll.CloseWrite(c.server.FD)
+	case session.GiveUp:
+		netpoll.CloseWrite(c.server.FD)
+		c.GaveUp()
 	case session.DiscardRequests:
 		l.pool.Release(&c.parked[session.ToServer])
 	case session.Invalidate:

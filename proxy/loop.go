@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/baton/baton/internal/control"
 	"github.com/baton/baton/internal/netpoll"
 	"github.com/baton/baton/internal/session"
 	"github.com/baton/baton/internal/tlstunnel"
@@ -28,7 +29,7 @@ type loop struct {
 	proxy  *Proxy
 	config *Config
 
-	// These belong to the loop's goroutine.
+	// These belong to the loop's goroutine, or to whoever has paused it.
 	route *numberedRoute
 	// given is what the sessions decide by: route as they see it, and the time.
 	given     session.Conditions
@@ -39,6 +40,7 @@ type loop struct {
 	listeners []*socket // on the first loop only
 	conns     []*conn
 	sweptAt   time.Time
+	parting   control.Parting
 	// moving counts the connections that were still on a former server at the last sweep.
 	moving int
 
@@ -125,7 +127,14 @@ func (l *loop) attend() bool {
 	if changed || due || checked && l.awaitsCheck.Load() {
 		l.sweep()
 	}
+	l.adoptArrivals()
+	if l.sitOutPause() {
+		return l.attend()
+	}
+	return true
+}
 
+func (l *loop) adoptArrivals() {
 	l.mu.Lock()
 	arrivals := l.inbox
 	l.inbox = nil
@@ -133,7 +142,6 @@ func (l *loop) attend() bool {
 	for _, a := range arrivals {
 		l.adopt(a)
 	}
-	return true
 }
 
 func (l *loop) sweep() {

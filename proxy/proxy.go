@@ -117,6 +117,9 @@ type Proxy struct {
 	ticks             atomic.Uint64
 	// leading counts the connections that others give way to, in all loops.
 	leading atomic.Int64
+	// pause is nil unless the loops are to stand still. Whoever has set it holds pausing.
+	pause   atomic.Pointer[pause]
+	pausing sync.Mutex
 }
 
 // New binds the port. Clients wait until Run is called and a route is set.

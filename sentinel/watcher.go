@@ -89,6 +89,8 @@ type Watcher struct {
 	rules  election.Config
 	asking probe.Config
 	alarm  *alarm.Alarm
+	// recalled is what an earlier process had learned.
+	recalled election.Memory
 
 	// mu is held for each step of the election, by the goroutine that brings the event.
 	mu          sync.Mutex
@@ -179,7 +181,10 @@ func (w *Watcher) Run(ctx context.Context) {
 			w.carryOut(ctx, w.core.Step(event, time.Now()), true)
 		}
 	}
+	w.mu.Lock()
 	w.core, w.probes = election.New(w.rules, time.Now()), probe.New(w.asking)
+	w.core.Recall(w.recalled)
+	w.mu.Unlock()
 	var rechecking sync.WaitGroup
 	rechecking.Go(func() {
 		defer w.alarm.Close()

@@ -19,18 +19,18 @@ func TestDrainClosesConnectionsAsTheyComeToRest(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGUSR1} {
 		t.Run(signal.String(), func(t *testing.T) {
 			cluster, b := start(t, single(), "--drain-timeout=5m")
-			idle, subscriber, blocked, transaction := client(t, b), client(t, b, "SUBSCRIBE news"), client(t, b), client(t, b, "MULTI", "INCR n")
-			send(t, blocked, "BLPOP queue 0")
+			idle, subscriber, reader, transaction := client(t, b), client(t, b, "SUBSCRIBE news"), client(t, b), client(t, b, "MULTI", "INCR n")
+			value := pattern(8 << 20)
+			send(t, reader, "BLPOP queue 0")
 			waitBlocked(t, cluster.Nodes[0], 1)
+			cluster.Nodes[0].Dial().Must("LPUSH", "queue", value)
 			b.Signal(signal)
 			waitUnready(t, b, "draining")
 			expectClosed(t, idle, "idle")
 			expectClosed(t, subscriber, "subscriber")
 			expect(t, transaction, "EXEC", "[1]")
 			expectClosed(t, transaction, "after EXEC")
-			value := pattern(8 << 20)
-			cluster.Nodes[0].Dial().Must("LPUSH", "queue", value)
-			expectReply(t, blocked, "[queue "+value+"]")
+			expectReply(t, reader, "[queue "+value+"]")
 			if code := b.Wait(); code != 0 {
 				t.Errorf("exit %d", code)
 			}

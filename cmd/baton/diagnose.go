@@ -27,7 +27,7 @@ func diagnostic(name, summary string, run func(*cobra.Command) error) *cobra.Com
 	return command
 }
 
-func show[T *check.Report | *health.Status | *failover.Report](command *cobra.Command, result T, forPeople func(io.Writer)) error {
+func show[T *check.Report | *health.Status | *check.Clients | *failover.Report](command *cobra.Command, result T, forPeople func(io.Writer)) error {
 	if asJSON, _ := command.Flags().GetBool("json"); !asJSON {
 		forPeople(os.Stdout)
 		return nil
@@ -57,13 +57,30 @@ func runCheck(command *cobra.Command) error {
 	return err
 }
 
+func healthSite(command *cobra.Command) (config.Site, error) {
+	warnOfSlips(command)
+	return config.HealthSite(command.Flags(), os.Getenv)
+}
+
+func runClients(command *cobra.Command) error {
+	site, err := healthSite(command)
+	if err != nil {
+		return err
+	}
+	clients, err := check.FetchClients(command.Context(), site)
+	if err != nil {
+		return err
+	}
+	return show(command, clients, clients.Print)
+}
+
 func runStatus(command *cobra.Command) error {
-	site, err := config.HealthSite(command.Flags(), os.Getenv)
+	site, err := healthSite(command)
 	if err != nil {
 		return err
 	}
 	warnOfSlips(command)
-	status, err := check.FetchStatus(command.Context(), site.Address, site.Users)
+	status, err := check.FetchStatus(command.Context(), site)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/baton/baton/internal/app"
 	"github.com/baton/baton/internal/config"
 	"github.com/baton/baton/internal/haproxycfg"
+	"github.com/baton/baton/internal/reload"
 )
 
 // version is set by the linker.
@@ -50,6 +51,9 @@ func run(name string, arguments []string) error {
 		return actAsShell(arguments)
 	}
 	root := newRoot()
+	if len(arguments) > 0 && arguments[0] == reload.TrialWord {
+		root.RunE, arguments = trial, arguments[1:]
+	}
 	root.SetArgs(withoutHAProxyHabits(arguments))
 	return root.Execute()
 }
@@ -74,7 +78,9 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		diagnostic("check", "Check DNS, the Sentinels and the nodes once; exit 0 if healthy, else 1", runCheck),
 		diagnostic("status", "Show the running baton at --health-listen; exit 0 if it is ready, else 1", runStatus),
+		diagnostic("clients", "List the running baton's clients, and whether each would survive a failover", runClients),
 		failoverCommand(),
+		reloadCommand(),
 	)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: noArguments,
@@ -89,11 +95,9 @@ func serve(command *cobra.Command, _ []string) error {
 		fmt.Println(versionLine())
 		return nil
 	}
-	stop := make(chan os.Signal, 1)
-	signal.Notify(stop, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGINT)
-	// A closed log pipe, a lost terminal or HAProxy's reload signal must not end the process.
-	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP, syscall.SIGUSR2)
-	settings, err := config.Load(command.Flags(), os.Getenv)
+	process := app.Process{Signals: reload.Listen(), Version: currentVersion(), Binary: reload.Binary(), Inherited: reload.Inherit()}
+	signal.Ignore(syscall.SIGPIPE) // a closed log pipe must not end the process
+	settings, err := loadSettings(command, process)
 	if err != nil {
 		return err
 	}
@@ -104,7 +108,7 @@ func serve(command *cobra.Command, _ []string) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
-	return app.Serve(command.Context(), settings, currentVersion(), stop)
+	return app.Serve(command.Context(), settings, process)
 }
 
 func currentVersion() string {

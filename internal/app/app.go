@@ -2,6 +2,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -13,53 +14,56 @@ import (
 
 	"github.com/baton/baton/health"
 	"github.com/baton/baton/internal/config"
+	"github.com/baton/baton/internal/netpoll"
+	"github.com/baton/baton/internal/reload"
 	"github.com/baton/baton/sentinel"
 )
+
+// Process is what baton knows of itself, beyond its settings.
+type Process struct {
+	// Binary is the path that a reload runs.
+	Version, Binary string
+	Signals         reload.Signals
+	// Inherited is nil unless a reload has begun this process.
+	Inherited *reload.Inheritance
+}
 
 // app is a running baton.
 type app struct {
 	settings *config.Settings
-	version  string
+	process  Process
 	log      *zap.Logger
+	logQueue *logQueue
 	started  time.Time
 
 	watcher  *sentinel.Watcher
-	ports    []port
+	ports    []*port
 	sites    []site
 	journal  *journal
 	draining atomic.Bool
+	reloads  atomic.Pointer[health.Reloads]
 
-	budget       budget
-	droppedLines *atomic.Uint64
+	budget budget
 	// published counts the watcher's snapshots, and stuck is what takePulses last found.
 	published atomic.Uint64
 	stuck     atomic.Pointer[string]
+
+	// These belong to the goroutine that obeys the signals.
+	stopSites         func()
+	saidUnblockFailed bool
 }
 
-// Serve runs until a drain has ended. The first value on stop begins the drain,
-// and the second cuts it short. After an error the process must exit, since
-// ports that were bound stay so.
-func Serve(ctx context.Context, settings *config.Settings, version string, stop <-chan os.Signal) error {
+// Serve runs until a drain has ended, or a reload has put another binary in its place.
+// After an error the process must exit, since ports that were bound stay so.
+func Serve(ctx context.Context, settings *config.Settings, process Process) error {
 	log, queue := newLogger(settings)
 	defer queue.close()
-	return serve(ctx, settings, version, log, &queue.dropped, stop)
+	return serve(ctx, settings, process, log, queue)
 }
 
-func serve(ctx context.Context, settings *config.Settings, version string, log *zap.Logger, droppedLines *atomic.Uint64, stop <-chan os.Signal) error {
-	a := &app{settings: settings, version: version, log: log, droppedLines: droppedLines, started: time.Now(), journal: newJournal(log)}
-	watching := WatcherConfig(settings, log)
-	watching.Publish = a.publish
-	var err error
-	a.watcher, err = sentinel.New(watching)
-	if err != nil {
-		return err
-	}
-	err = a.openPorts()
-	if err != nil {
-		return err
-	}
-	err = a.openSites(ctx)
-	if err != nil {
+func serve(ctx context.Context, settings *config.Settings, process Process, log *zap.Logger, queue *logQueue) error {
+	a := &app{settings: settings, process: process, log: log, logQueue: queue, started: time.Now(), journal: newJournal(log)}
+	if err := a.open(); err != nil {
 		return err
 	}
 	a.logStart()
@@ -71,25 +75,61 @@ func serve(ctx context.Context, settings *config.Settings, version string, log *
 	defer cancel()
 	running.Go(func() { a.watcher.Run(ctx) })
 	running.Go(func() { a.takePulses(ctx) })
-	for _, s := range a.sites {
-		running.Go(func() { s.serve(ctx, log, a.budget.visitors) })
-	}
 	for _, watched := range settings.Secrets {
 		running.Go(func() { watched.Watch(ctx, log) })
 	}
+	adoptions := make(chan adoption, len(a.ports))
 	running.Go(func() {
-		if await(ctx, stop, nil) {
-			a.drain()
-			await(ctx, stop, time.After(settings.DrainTimeout))
-			cancel()
+		from := process.Inherited
+		if from != nil {
+			a.awaitFirstDecision(ctx)
+		}
+		a.stopSites = a.serveSites()
+		a.notify("READY=1")
+		if from != nil {
+			a.finishSuccession(ctx, from, adoptions)
+		}
+		a.obeySignals(ctx, from != nil && from.Again)
+		cancel()
+		a.stopSites()
+		for _, s := range a.sites {
+			netpoll.Close(s.fd)
 		}
 	})
-	return a.runPorts(ctx, cancel)
+	return a.runPorts(ctx, cancel, adoptions)
+}
+
+func (a *app) open() (err error) {
+	watching := WatcherConfig(a.settings, a.log)
+	watching.Publish = a.publish
+	a.watcher, err = sentinel.New(watching)
+	if err != nil {
+		return err
+	}
+	a.reloads.Store(&health.Reloads{})
+	from := cmp.Or(a.process.Inherited, &reload.Inheritance{})
+	if a.process.Inherited != nil {
+		a.inherit(from)
+	}
+	listeners, err := openListeners(a.settings, from.Listeners)
+	if err != nil {
+		return err
+	}
+	listeners, err = a.openPorts(listeners)
+	if err != nil {
+		return err
+	}
+	for _, p := range a.ports {
+		p.inherited = from.Take(identify(p.Port))
+	}
+	from.Cut += from.CloseRest()
+	a.openSites(listeners)
+	return nil
 }
 
 func (a *app) logStart() {
 	s := a.settings
-	a.log.Info("started", zap.String("version", a.version), zap.Stringers("listen", a.ports[0].proxy.Addrs()), zap.Strings("sentinels", s.Sentinels), zap.Strings("nodes", s.Nodes))
+	a.log.Info("started", zap.String("version", a.process.Version), zap.Stringers("listen", a.ports[0].proxy.Addrs()), zap.Strings("sentinels", s.Sentinels), zap.Strings("nodes", s.Nodes))
 	if s.HAProxyPath != "" {
 		a.log.Info("settings are from haproxy.cfg", zap.String("file", s.HAProxyPath), zap.Strings("ignored", s.HAProxy.Ignored))
 	}
@@ -118,11 +158,12 @@ func WatcherConfig(s *config.Settings, log *zap.Logger) sentinel.Config {
 	}
 }
 
-func (a *app) runPorts(ctx context.Context, abort func()) error {
+func (a *app) runPorts(ctx context.Context, abort func(), adoptions chan<- adoption) error {
 	var running sync.WaitGroup
 	failures := make([]error, len(a.ports))
 	for i, p := range a.ports {
 		running.Go(func() {
+			adoptions <- p.adopt(ctx, func() bool { return len(a.process.Signals.Stop) > 0 }, a.settings.HoldTimeout)
 			failures[i] = p.proxy.Run(ctx)
 			if failures[i] != nil {
 				abort()
@@ -132,14 +173,6 @@ func (a *app) runPorts(ctx context.Context, abort func()) error {
 	running.Wait()
 	a.log.Info("stopped", zap.Bool("drained", ctx.Err() == nil))
 	return errors.Join(failures...)
-}
-
-func (a *app) drain() {
-	a.draining.Store(true)
-	a.log.Info("draining", zap.Int64("connections", a.connections()), zap.Duration("timeout", a.settings.DrainTimeout))
-	for _, p := range a.ports {
-		p.proxy.Drain()
-	}
 }
 
 func (a *app) publish(s *sentinel.Snapshot) {
@@ -153,9 +186,9 @@ func (a *app) publish(s *sentinel.Snapshot) {
 
 func (a *app) report() *health.Report {
 	r := &health.Report{
-		Version: a.version, Started: a.started, Draining: a.draining.Load(),
+		Version: a.process.Version, Started: a.started, Draining: a.draining.Load(),
 		Snapshot: a.watcher.Snapshot(), History: *a.journal.history.Load(),
-		Stuck: a.whatIsStuck(), DroppedLogLines: a.droppedLines.Load(),
+		Stuck: a.whatIsStuck(), DroppedLogLines: a.logQueue.dropped.Load(), Reloads: *a.reloads.Load(),
 	}
 	for _, p := range a.ports {
 		r.Ports = append(r.Ports, health.Port{Name: p.Name, Stats: p.proxy.Stats()})

@@ -30,6 +30,8 @@ type logQueue struct {
 	// gap counts the lines dropped after the last of lines. None is queued behind it, so its notice is in its place.
 	gap    uint64
 	closed bool
+	// writing says that some lines have left the queue and are not yet out.
+	writing bool
 }
 
 func newLogQueue(out io.Writer, notice func(lines uint64) []byte) *logQueue {
@@ -70,7 +72,7 @@ func (q *logQueue) run() {
 	for range q.wake {
 		q.mu.Lock()
 		lines, gap, closed := q.lines, q.gap, q.closed
-		q.lines, q.size, q.gap = nil, 0, 0
+		q.lines, q.size, q.gap, q.writing = nil, 0, 0, true
 		q.mu.Unlock()
 		// One write for each, so that a pipe shared with others keeps a line whole.
 		for _, line := range lines {
@@ -85,7 +87,23 @@ func (q *logQueue) run() {
 		if closed {
 			return
 		}
+		q.mu.Lock()
+		q.writing = false
+		q.mu.Unlock()
 	}
+}
+
+// flush waits a little for what is queued to be written.
+func (q *logQueue) flush() {
+	for began := time.Now(); q.busy() && time.Since(began) < flushTimeout/10; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (q *logQueue) busy() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.writing || len(q.lines) > 0
 }
 
 func (q *logQueue) send(line []byte) bool {

@@ -2,6 +2,7 @@ package app
 
 import (
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -11,6 +12,8 @@ import (
 	"github.com/baton/baton/internal/diagnose"
 	"github.com/baton/baton/internal/haproxycfg"
 	"github.com/baton/baton/internal/haproxystats"
+	"github.com/baton/baton/internal/netpoll"
+	"github.com/baton/baton/internal/reload"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
 )
@@ -23,9 +26,15 @@ type port struct {
 	proxy  *proxy.Proxy
 	// haproxy is nil unless haproxy.cfg has this port.
 	haproxy *haproxystats.Frontend
+
+	// inherited is nil once the proxy has those connections. waits counts the looks at steering until then.
+	inherited *reload.Connections
+	steering  atomic.Pointer[steering]
+	waits     atomic.Uint64
 }
 
-func (a *app) openPorts() error {
+// openPorts takes over its listeners, which come first, and returns the rest.
+func (a *app) openPorts(listeners []reload.Listener) ([]reload.Listener, error) {
 	s := a.settings
 	cores := runtime.GOMAXPROCS(0)
 	common := proxy.Config{
@@ -45,7 +54,7 @@ func (a *app) openPorts() error {
 
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
-		return err
+		return nil, err
 	}
 	usable := limit.Cur - min(furtherDescriptors(len(s.Ports), common.Loops, len(s.Sites)), limit.Cur/2)
 	// Two sockets, and a socket pair for each leg with TLS.
@@ -57,15 +66,24 @@ func (a *app) openPorts() error {
 	common.Limit, common.Pipes = proxy.NewLimit(share.connections), share.pipes/len(s.Ports)
 
 	for _, settings := range s.Ports {
-		p, own := port{Port: settings, router: &router{leads: settings.Leads, backend: &settings.Frontend.Backend}}, common
-		own.Listen, own.SocketMode, own.Admit, own.TLS, own.ServerTLS = p.Listen, p.SocketMode, p.Admits, p.TLS, p.ServerTLS
+		p, own := &port{Port: settings, router: &router{leads: settings.Leads, backend: &settings.Frontend.Backend}}, common
+		own.Admit, own.TLS, own.ServerTLS = p.Admits, p.TLS, p.ServerTLS
+		for _, l := range listeners[:len(p.Listen)] {
+			listener, err := netpoll.ToListener(l.FD)
+			netpoll.Close(l.FD)
+			if err != nil {
+				return nil, bindError(p.Flag, err)
+			}
+			own.Listeners = append(own.Listeners, listener)
+		}
+		listeners = listeners[len(p.Listen):]
 		own.Sticky = p.Frontend.Backend.Balance == haproxycfg.BySource
 		// On any other port, a client would find that its server had become another kind of thing.
 		own.Rebalance = p.Leads == haproxycfg.Replicas || p.Leads == haproxycfg.ReplicasThenMaster
 		var err error
 		p.proxy, err = proxy.New(own)
 		if err != nil {
-			return bindError(p.Flag, err)
+			return nil, bindError(p.Flag, err)
 		}
 		if p.Frontend.Name != "" {
 			p.haproxy = haproxystats.NewFrontend(p.Frontend, a.started)
@@ -75,7 +93,7 @@ func (a *app) openPorts() error {
 	// A busy loop keeps its processor while it waits. Two more are for the watcher and for a scrape or the collector.
 	// With none to spare, a small request costs about a fifth more CPU.
 	runtime.GOMAXPROCS(common.Loops*len(a.ports) + 2 + min(tunnels, 1)*cores)
-	return nil
+	return listeners, nil
 }
 
 func (p *port) steer(s *sentinel.Snapshot, now time.Time) {
@@ -84,6 +102,7 @@ func (p *port) steer(s *sentinel.Snapshot, now time.Time) {
 		p.haproxy.LabelAndObserve(s, route.Targets, now)
 	}
 	p.proxy.SetRoute(route)
+	p.steering.Store(&steering{s, route.Targets})
 }
 
 func (a *app) connections() (open int64) {

@@ -34,7 +34,7 @@ func (p *pulse) look() (stuck bool) {
 func (a *app) takePulses(ctx context.Context) {
 	pulses := []*pulse{{part: "the watcher", turns: a.published.Load}}
 	for _, p := range a.ports {
-		pulses = append(pulses, &pulse{part: "a loop of the " + p.Name + " port", turns: func() uint64 { return p.proxy.Stats().Turns }})
+		pulses = append(pulses, &pulse{part: "a loop of the " + p.Name + " port", turns: func() uint64 { return p.proxy.Stats().Turns + p.waits.Load() }})
 	}
 	ticker := time.NewTicker(lookInterval)
 	defer ticker.Stop()

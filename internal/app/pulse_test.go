@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -65,7 +64,7 @@ func TestHealthzFailsWhileAPartHasStoppedTurning(t *testing.T) {
 				return nil
 			}))
 			ended := make(chan error)
-			go func() { ended <- serve(t.Context(), settings, "test", log, new(atomic.Uint64), nil) }()
+			go func() { ended <- serve(t.Context(), settings, Process{}, log, new(logQueue)) }()
 			t.Cleanup(func() { must(t, <-ended) })
 
 			waitAnswer(t, "http://"+health+"/readyz", 200, "ok")

@@ -50,3 +50,9 @@ func (v *visitors) update(conn net.Conn, state http.ConnState) (surplus net.Conn
 	}
 	return surplus
 }
+
+func (v *visitors) none() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return len(v.open) == 0
+}

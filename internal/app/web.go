@@ -2,14 +2,10 @@ package app
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,6 +16,8 @@ import (
 	"github.com/baton/baton/health"
 	"github.com/baton/baton/internal/config"
 	"github.com/baton/baton/internal/haproxystats"
+	"github.com/baton/baton/internal/netpoll"
+	"github.com/baton/baton/internal/reload"
 	"github.com/baton/baton/metrics"
 )
 
@@ -29,16 +27,19 @@ const (
 	httpIdle       = 2 * time.Minute
 	maxHeaderBytes = 16 << 10
 	maxScrapes     = 8
+	// lastRequests is how long a port that is closing waits for its visitors.
+	lastRequests = 100 * time.Millisecond
 )
 
 // site is one HTTP listener.
 type site struct {
 	config.Site
-	listener net.Listener
-	mux      *http.ServeMux
+	// fd is the listener. It stays open while nothing serves it.
+	fd  int
+	mux *http.ServeMux
 }
 
-func (a *app) openSites(ctx context.Context) error {
+func (a *app) openSites(listeners []reload.Listener) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(metrics.NewCollector(a.report), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if a.settings.HAProxyPath != "" {
@@ -51,14 +52,12 @@ func (a *app) openSites(ctx context.Context) error {
 	// A compressor is a megabyte, which is more than it would save.
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: maxScrapes})
 
-	for _, settings := range a.settings.Sites {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.Address)
-		if err != nil {
-			return bindError(settings.Flag, err)
-		}
-		s := site{settings, admitting{listener, settings.Admits}, http.NewServeMux()}
+	for i, settings := range a.settings.Sites {
+		s := site{settings, listeners[i].FD, http.NewServeMux()}
 		if s.Health {
 			health.Register(s.mux, a.report)
+			s.mux.HandleFunc("GET /clients", onlyLocal(a.serveClients))
+			s.mux.HandleFunc("GET /process", onlyLocal(a.serveProcess))
 		}
 		if s.Metrics {
 			s.mux.Handle("GET /metrics", scrape)
@@ -68,19 +67,6 @@ func (a *app) openSites(ctx context.Context) error {
 		}
 		a.sites = append(a.sites, s)
 	}
-	return nil
-}
-
-func bindError(flag string, err error) error {
-	remedy := "choose an address of this host that this user may bind, and check the open-files limit"
-	failed := new(net.OpError)
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE):
-		remedy = "stop what holds the port, or choose another"
-	case errors.As(err, &failed) && failed.Net == "unix":
-		remedy = "choose a free path, in a directory that exists and that this user may write to"
-	}
-	return fmt.Errorf("--%s: %w; %s", flag, err, remedy)
 }
 
 func (s site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -108,7 +94,7 @@ func (s site) route(path string) (route string, open bool) {
 		return "/metrics", true
 	case slices.Contains(s.StatsPaths, path):
 		return "/stats", false
-	case s.Health && (path == "/healthz" || path == "/readyz" || path == "/status"), s.Metrics && path == "/metrics":
+	case s.Health && slices.Contains([]string{"/healthz", "/readyz", "/status", "/clients", "/process"}, path), s.Metrics && path == "/metrics":
 		return path, path == "/healthz"
 	case slices.ContainsFunc(s.StatsPaths, func(uri string) bool { return leadsToStats(uri, path) }):
 		return "/stats", false
@@ -125,20 +111,46 @@ func leadsToStats(uri, path string) bool {
 	return strings.HasPrefix(path, uri) && !strings.Contains(path, ";csv") && !strings.Contains(path, ";json")
 }
 
-func (s site) serve(ctx context.Context, log *zap.Logger, connections int) {
+// serveSites serves them until the function that it returns is called.
+func (a *app) serveSites() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	for _, s := range a.sites {
+		serving.Go(func() {
+			if err := s.serve(ctx, a.log, a.budget.visitors); err != nil {
+				a.log.Error("an HTTP port has stopped", zap.Error(err), zap.String("remedy", "restart baton"))
+			}
+		})
+	}
+	return func() {
+		cancel()
+		serving.Wait()
+	}
+}
+
+// serve lets the requests that are under way finish when ctx ends.
+func (s site) serve(ctx context.Context, log *zap.Logger, connections int) error {
+	listener, err := netpoll.ToListener(s.fd)
+	if err != nil {
+		return err
+	}
 	// The server retries a failed accept by itself, with a pause, and says so each time.
 	noise, _ := zap.NewStdLogAt(log, zap.DebugLevel)
+	visiting := &visitors{limit: connections}
 	server := &http.Server{
-		Handler: s, ErrorLog: noise, MaxHeaderBytes: maxHeaderBytes, ConnState: (&visitors{limit: connections}).note,
+		Handler: s, ErrorLog: noise, MaxHeaderBytes: maxHeaderBytes, ConnState: visiting.note,
 		ReadHeaderTimeout: httpTimeout / 2, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, IdleTimeout: httpIdle,
 	}
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		if err := server.Serve(s.listener); ctx.Err() == nil {
-			log.Error("an HTTP port has stopped", zap.Error(err), zap.String("remedy", "restart baton"))
-		}
-	})
-	<-ctx.Done()
-	_ = server.Close()
-	serving.Wait()
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	err = server.Serve(admitting{listener, s.Admits})
+	if ctx.Err() == nil {
+		return err
+	}
+	// Not Shutdown, which drops a request that arrives on a connection already accepted.
+	server.SetKeepAlivesEnabled(false)
+	for began := time.Now(); !visiting.none() && time.Since(began) < lastRequests; {
+		time.Sleep(time.Millisecond)
+	}
+	return nil
 }

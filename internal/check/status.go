@@ -1,54 +1,15 @@
 package check
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
 
 	"github.com/baton/baton/health"
-	"github.com/baton/baton/internal/haproxycfg"
 )
-
-const (
-	statusTimeout  = 3 * time.Second
-	maxStatusBytes = 4 << 20
-)
-
-// FetchStatus asks the baton whose health port listens at address, as the first of its users if it has any.
-func FetchStatus(ctx context.Context, address string, users []haproxycfg.User) (*health.Status, error) {
-	if host, port, _ := net.SplitHostPort(address); host == "" || net.ParseIP(host).IsUnspecified() {
-		address = net.JoinHostPort("127.0.0.1", port)
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/status", nil)
-	if err != nil {
-		return nil, err
-	}
-	if len(users) > 0 {
-		request.SetBasicAuth(users[0].Name, users[0].Password)
-	}
-	// A transport of its own, because a pod's HTTP_PROXY is not for this.
-	client := http.Client{Timeout: statusTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, fmt.Errorf("%w; check that baton is running, and give its --health-listen", err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode == http.StatusUnauthorized {
-		return nil, fmt.Errorf("%s wants the password of its stats page; give the haproxy.cfg that it runs with to -f", address)
-	}
-	var status health.Status
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxStatusBytes)).Decode(&status); err != nil || status.State == "" {
-		return nil, fmt.Errorf("what answers at %s is not baton's health port; give its --health-listen", address)
-	}
-	return &status, nil
-}
 
 // PrintStatus writes a status for a person.
 func PrintStatus(w io.Writer, s *health.Status) {

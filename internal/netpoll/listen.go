@@ -28,6 +28,44 @@ func Listen(address string, mode fs.FileMode) (net.Listener, error) {
 	return config.Listen(context.Background(), "tcp", address)
 }
 
+// ListenBeside is Listen and TakeOver. The address may overlap those of some listeners that are about to be closed.
+func ListenBeside(address string, mode fs.FileMode, outgoing []int) (int, error) {
+	listener, err := Listen(address, mode)
+	if errors.Is(err, unix.EADDRINUSE) && len(outgoing) > 0 && !strings.HasPrefix(address, UnixPrefix) {
+		sharePort(1, outgoing...)
+		defer sharePort(0, outgoing...)
+		config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+			return raw.Control(func(fd uintptr) { sharePort(1, int(fd)) })
+		}}
+		config.SetMultipathTCP(false)
+		listener, err = config.Listen(context.Background(), "tcp", address)
+	}
+	if err != nil {
+		return -1, err
+	}
+	fd, err := TakeOver(listener)
+	sharePort(0, fd)
+	return fd, err
+}
+
+// sharePort sets SO_REUSEPORT. Where it cannot, a bind that needed it fails.
+func sharePort(value int, sockets ...int) {
+	for _, fd := range sockets {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, value)
+	}
+}
+
+// ToListener gives Go's own poller a copy of a listening socket.
+func ToListener(fd int) (net.Listener, error) {
+	duplicate, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("dup", err)
+	}
+	file := os.NewFile(uintptr(duplicate), "listener")
+	defer file.Close()
+	return net.FileListener(file)
+}
+
 func listenUnix(path string, mode fs.FileMode) (net.Listener, error) {
 	failed := func(err error) error {
 		return &net.OpError{Op: "listen", Net: "unix", Addr: &net.UnixAddr{Net: "unix", Name: path}, Err: err}

@@ -53,6 +53,21 @@ func (k *Parked) Flush(to int) unix.Errno {
 	return errno
 }
 
+// Bytes returns what is parked. What was in a pipe is in memory from then on.
+func (p *Pool) Bytes(k *Parked) []byte {
+	if k.pipe != nil {
+		all := make([]byte, k.inPipe)
+		n, _ := unix.Read(k.pipe.out, all) // a pipe gives all that it has
+		k.inPipe -= n
+		p.Release(k)
+		*k = Keep(all)
+	}
+	return k.bytes
+}
+
+// Keep parks bytes that belong to no pool.
+func Keep(bytes []byte) Parked { return Parked{bytes: bytes} }
+
 // Pool lends one loop's buffers and pipes for as long as bytes are under way.
 type Pool struct {
 	// buffer is what the loop reads into next.

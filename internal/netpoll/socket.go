@@ -141,6 +141,22 @@ func sourceOf(address unix.Sockaddr) netip.Addr {
 	return netip.Addr{}
 }
 
+// LocalAddr returns the near end of a TCP socket, and PeerAddr the far one. They are zero for any other.
+func LocalAddr(fd int) netip.AddrPort { return endOf(unix.Getsockname(fd)) }
+
+// PeerAddr is described at LocalAddr.
+func PeerAddr(fd int) netip.AddrPort { return endOf(unix.Getpeername(fd)) }
+
+func endOf(address unix.Sockaddr, _ error) netip.AddrPort {
+	switch a := address.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrPortFrom(sourceOf(a), uint16(a.Port))
+	case *unix.SockaddrInet6:
+		return netip.AddrPortFrom(sourceOf(a), uint16(a.Port))
+	}
+	return netip.AddrPort{}
+}
+
 // Pair returns two sockets that are connected to each other: one for a loop, and one for goroutines.
 func Pair() (int, *net.UnixConn, error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)

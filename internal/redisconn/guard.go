@@ -18,8 +18,8 @@ const (
 // peer declares, can see it.
 type guardedConn struct {
 	net.Conn
-	replies resp.Replies
-	size    int64
+	replies     resp.Replies
+	size, limit int64
 	// greeting is the first reply, if it was an error.
 	greeting string
 	greeted  bool
@@ -40,7 +40,7 @@ func (g *guardedConn) Read(p []byte) (int, error) {
 	for rest := p[:n]; len(rest) > 0; {
 		taken, progress := g.replies.Scan(rest)
 		rest, g.size = rest[taken:], g.size+int64(taken)
-		if progress == resp.Unknown || g.replies.Push() || g.size+g.replies.Opaque() > maxReplyBytes || g.replies.Values() > maxReplyValues {
+		if progress == resp.Unknown || g.replies.Push() || g.size+g.replies.Opaque() > g.limit || g.replies.Values() > maxReplyValues {
 			return 0, fault.NotRedis()
 		}
 		if progress == resp.Complete {

@@ -2,6 +2,7 @@
 package redisconn
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -28,6 +29,8 @@ type Access struct {
 	TLS func(host string) *tls.Config
 	// Timeout bounds a dial, and each exchange.
 	Timeout time.Duration
+	// MaxReply bounds the bytes of a reply. Zero means 2 MiB.
+	MaxReply int64
 }
 
 // Link is go-redis over exactly one connection. It never retries or reconnects,
@@ -57,7 +60,7 @@ func (a Access) Connect(ctx context.Context, host string, addr netip.AddrPort, g
 		if err != nil {
 			return nil, err
 		}
-		l := &Link{conn: conn, socket: socket, guard: guardedConn{Conn: conn}, Addr: addr, passwords: passwords}
+		l := &Link{conn: conn, socket: socket, guard: guardedConn{Conn: conn, limit: cmp.Or(a.MaxReply, maxReplyBytes)}, Addr: addr, passwords: passwords}
 		l.release = context.AfterFunc(ctx, func() { _ = conn.Close() })
 		options := l.options(a.Timeout)
 		if i < len(passwords) {
@@ -133,6 +136,9 @@ func (l *Link) Subscriber(ctx context.Context) *redis.PubSub {
 
 // CaughtUp reports whether the subscriber has dealt with all that had arrived when it was called. Any goroutine may call it.
 func (l *Link) CaughtUp() bool { return l.socket.caughtUp() }
+
+// LocalAddr returns the link's near end.
+func (l *Link) LocalAddr() netip.AddrPort { return l.socket.LocalAddr().(*net.TCPAddr).AddrPort() }
 
 // Interrupt makes the link fail. Any goroutine may call it.
 func (l *Link) Interrupt() { _ = l.socket.Close() }

@@ -24,6 +24,8 @@ const (
 	TimeOutDial
 	// PassEOF tells the server that the client has no more to send.
 	PassEOF
+	// GiveUp is PassEOF for a blocked command that could not be unblocked, and reports GaveUp.
+	GiveUp
 	// DiscardRequests frees the bytes that are parked for the server.
 	DiscardRequests
 	// Invalidate sends the client what Invalidated returns.
@@ -67,7 +69,7 @@ const (
 func (a Action) String() string {
 	return [...]string{
 		Stay: "stay", Sniff: "sniff", Relay: "relay", Hold: "hold", Dial: "dial", Queue: "queue", Link: "link",
-		Unlink: "unlink", TimeOutDial: "time out dial", PassEOF: "pass EOF", DiscardRequests: "discard requests",
+		Unlink: "unlink", TimeOutDial: "time out dial", PassEOF: "pass EOF", GiveUp: "give up", DiscardRequests: "discard requests",
 		Invalidate: "invalidate", HoldRefusal: "hold refusal", Recheck: "recheck", Release: "release", Recall: "recall", Resend: "resend",
 		Mark: "mark", Swap: "swap", Cross: "cross", Return: "return",
 		Close: "close", CloseIfSilent: "close if silent", CloseGone: "close: gone", CloseAbandoned: "close: abandoned",

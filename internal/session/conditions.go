@@ -14,6 +14,8 @@ type Conditions struct {
 	ChangedAt time.Time
 	Shared    *Shared
 	Draining  bool
+	// Reloading says that the connections are about to be passed to a successor.
+	Reloading bool
 	// IdleTimeout is zero for none.
 	ConnectTimeout, HoldTimeout, IdleTimeout time.Duration
 	// CheckTimeout is how long a new Server.CheckedAt is waited for.

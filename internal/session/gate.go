@@ -21,7 +21,7 @@ func (s *Session) passes(c *Conditions) bool {
 	if s.Bridged() {
 		return c.gate() == Open
 	}
-	return s.phase == Linked && (c.gate() == Open || c.gate() == Finishing && s.underWay()) && s.flow[ToClient] != refusal && !s.leaving(c)
+	return s.phase == Linked && (c.gate() == Open && (!s.yields(c) || s.underWay()) || c.gate() == Finishing && s.underWay()) && s.flow[ToClient] != refusal && !s.leaving(c)
 }
 
 // Peeks reports whether the source's bytes must stay in its socket until FromClient has

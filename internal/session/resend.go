@@ -28,6 +28,8 @@ type requestCopy struct {
 	// blocking says that it is a single command that may block. blockedAt is when that was first sent.
 	blocking  bool
 	blockedAt time.Time
+	// unblockedAt, unless zero, is when Unblocking was first reported.
+	unblockedAt time.Time
 }
 
 // copyRequests takes bytes that have yet to be scanned.
@@ -80,36 +82,50 @@ func (c *requestCopy) again(now time.Time) []byte {
 	if !c.blocking {
 		return bytes.Clone(c.bytes)
 	}
-	request := bytes.TrimLeft(c.bytes, inlineSpace)
+	b, ok := parseBlocking(c.bytes)
+	if !ok || b.fromEnd {
+		return nil
+	}
+	if b.timeout > 0 {
+		left := max(b.timeout-float64(now.Sub(c.blockedAt)), float64(minBlock))
+		b.words[b.at] = strconv.FormatFloat(left/float64(b.unit), 'f', map[time.Duration]int{time.Second: 3}[b.unit], 64)
+	}
+	return resp.AppendRequest(nil, b.words...)
+}
+
+// blockingRequest is a command that may block, taken apart.
+type blockingRequest struct {
+	words []string
+	// timeout is in nanoseconds, and zero for none. The word at has it in unit.
+	timeout float64
+	at      int
+	unit    time.Duration
+	// fromEnd says that it reads from a stream's end as it is when the command arrives.
+	fromEnd bool
+}
+
+func parseBlocking(request []byte) (b blockingRequest, ok bool) {
+	request = bytes.TrimLeft(request, inlineSpace)
 	words, rest := resp.Split(request)
-	if request[0] != '*' && !bytes.ContainsAny(request, "\"'\x00\v\f") {
+	if !bytes.HasPrefix(request, []byte("*")) && !bytes.ContainsAny(request, "\"'\x00\v\f") {
 		words, rest = strings.FieldsFunc(string(request), func(r rune) bool { return strings.ContainsRune(inlineSpace, r) }), nil
 	}
 	if len(words) < 2 || len(rest) > 0 {
-		return nil
+		return b, false
 	}
-	at, unit := len(words)-1, time.Second
-	switch name := strings.ToLower(words[0]); name {
+	b = blockingRequest{words: words, at: len(words) - 1, unit: time.Second}
+	switch strings.ToLower(words[0]) {
 	case "blmpop", "bzmpop":
-		at = 1
+		b.at = 1
 	case "xread", "xreadgroup":
-		// These ids mean the stream's end as it is when the command arrives, which by now may be further on.
-		if slices.Contains(words, "$") || slices.Contains(words, "+") {
-			return nil
-		}
-		at, unit = blockOption(words), time.Millisecond
+		b.at, b.unit, b.fromEnd = blockOption(words), time.Millisecond, slices.Contains(words, "$") || slices.Contains(words, "+")
 	}
-	if at > 0 {
-		timeout, err := strconv.ParseFloat(words[at], 64)
-		if err != nil {
-			return nil
-		}
-		if timeout > 0 {
-			left := max(timeout*float64(unit)-float64(now.Sub(c.blockedAt)), float64(minBlock))
-			words[at] = strconv.FormatFloat(left/float64(unit), 'f', map[time.Duration]int{time.Second: 3}[unit], 64)
-		}
+	if b.at == 0 {
+		return b, true
 	}
-	return resp.AppendRequest(nil, words...)
+	timeout, err := strconv.ParseFloat(words[b.at], 64)
+	b.timeout = timeout * float64(b.unit)
+	return b, err == nil
 }
 
 // blockOption returns where XREAD's or XREADGROUP's timeout is, or zero. Of several, Redis takes the last.

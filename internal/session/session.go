@@ -6,8 +6,8 @@
 // then watches the sockets for ClientInterest and ServerInterest.
 //
 // The states are in state.go. The bytes that pass change those of the conversation (conversation.go,
-// replies.go); every other change is in transitions.go, or for a move in leaving.go, crossing.go and shift.go. What the gate lets
-// through is in gate.go.
+// replies.go); every other change is in transitions.go, for a move in leaving.go, crossing.go and shift.go, and
+// for a drain or a reload in parting.go. What a state calls for is in next.go, and what the gate lets through in gate.go.
 package session
 
 import "time"
@@ -42,7 +42,8 @@ type Session struct {
 	// dialFailed says that a dial has failed since the latest working link.
 	dialFailed bool
 	// shifting says that the link to serverID is set aside, while one to dialID is tried.
-	shifting bool
+	shifting  bool
+	dismissed bool
 }
 
 // Phase returns the state of the link.

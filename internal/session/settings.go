@@ -8,7 +8,7 @@ import (
 )
 
 // slot is one piece of replayable state. Replay follows this order, so
-// authentication is first, and the protocol follows a name that came by HELLO.
+// authentication is first, and the protocol follows a name that came by HELLO. So does a reload.
 type slot uint8
 
 const (

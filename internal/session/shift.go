@@ -8,7 +8,7 @@ const shiftPatience = Tick
 
 // MayShift reports whether the client can be moved now, at no risk of being closed for it later.
 func (s *Session) MayShift(c *Conditions) bool {
-	return s.phase == Linked && c.open() && !c.Draining && !s.leaving(c) && s.movable() &&
+	return s.phase == Linked && c.open() && !s.closing(c) && !c.Reloading && !s.leaving(c) && s.movable() &&
 		s.hold == nothingHeld && !s.Parked(ToClient) && s.cursor == unused && s.scriptsKnown()
 }
 
@@ -25,6 +25,9 @@ func (s *Session) scriptsKnown() bool {
 
 // Shifting reports that the link was set aside. Dialing must follow.
 func (s *Session) Shifting() { s.phase, s.shifting = Unlinked, true }
+
+// InShift reports whether one is under way.
+func (s *Session) InShift() bool { return s.shifting }
 
 func (s *Session) nextShifting(c *Conditions) Action {
 	if s.phase == Unlinked || !c.open() || c.server(s.dialID) == nil || c.Now.Sub(s.dialedAt) > shiftPatience {

@@ -1,5 +1,7 @@
 package session
 
+// A reload passes the states here by number, so a new value goes at the end of its list.
+
 // Direction is one of the two ways through a connection.
 type Direction uint8
 

@@ -58,6 +58,16 @@ type subscriptions struct {
 	size int
 }
 
+func (s *subscriptions) add(kind channelKind, name string) {
+	if s.names[kind] == nil {
+		s.names[kind] = map[string]struct{}{}
+	}
+	if _, has := s.names[kind][name]; !has {
+		s.names[kind][name] = struct{}{}
+		s.size += len(name) + wordOverhead
+	}
+}
+
 func (v *conversation) subscribed() bool { return v.memory != nil && v.memory.subscriptions.size > 0 }
 
 // confirm takes a confirmation of the request that m marks, and reports whether it was the last.
@@ -80,13 +90,9 @@ func (v *conversation) confirm(m *mark) (last bool) {
 	}
 	name := words[1]
 	switch _, has := subs.names[kind][name]; {
-	case subscribes && !has:
-		if subs.names[kind] == nil {
-			subs.names[kind] = map[string]struct{}{}
-		}
-		subs.names[kind][name] = struct{}{}
-		subs.size += len(name) + wordOverhead
-	case !subscribes && has:
+	case subscribes:
+		subs.add(kind, name)
+	case has:
 		delete(subs.names[kind], name)
 		subs.size -= len(name) + wordOverhead
 	}

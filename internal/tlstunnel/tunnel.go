@@ -32,6 +32,17 @@ type Tunnel struct {
 	// failure is why a link to a server could not be made.
 	failure atomic.Pointer[error]
 	cut     atomic.Bool
+	// local is the near end of a link to a server.
+	local atomic.Pointer[netip.AddrPort]
+}
+
+// LocalAddr is for a link that has been made.
+func (t *Tunnel) LocalAddr() netip.AddrPort { return *t.local.Load() }
+
+// ClientAddr is for a terminated connection.
+func (t *Tunnel) ClientAddr() (addr netip.AddrPort) {
+	_ = t.client.Control(func(fd uintptr) { addr = netpoll.PeerAddr(int(fd)) }) // a closed one has none
+	return addr
 }
 
 // Cut reports whether the EOF that the loop has read stands for an error, by which bytes may have been lost.
@@ -172,6 +183,7 @@ func (g *Group) originate(t *Tunnel, to netip.AddrPort, config func() *tls.Confi
 	}
 	defer raw.Close()
 	defer context.AfterFunc(t.ctx, func() { _ = raw.Close() })()
+	t.local.Store(new(raw.LocalAddr().(*net.TCPAddr).AddrPort()))
 	secure, err := g.handshake(raw, tls.Client, config())
 	if err != nil {
 		return err

@@ -23,6 +23,8 @@ type BatonOptions struct {
 	// Plain asks for the static build even under -race, whose memory and CPU use
 	// say nothing about the product's.
 	Plain bool
+	// Binary, if set, is run in place of either build.
+	Binary string
 }
 
 // Baton is a running baton. The test fails if its log shows a panic or a data race.
@@ -114,9 +116,12 @@ func (o BatonOptions) setting(flag string) (value string, given bool) {
 
 func launchBaton(t TB, options BatonOptions) *Process {
 	t.Helper()
+	if options.Binary == "" {
+		options.Binary = BatonBinary(t, options.Plain)
+	}
 	p := Start(t, Command{
 		Name: "baton",
-		Path: BatonBinary(t, options.Plain),
+		Path: options.Binary,
 		Args: options.Args,
 		// By default the race detector sleeps for a second at exit.
 		Env:       append([]string{"GORACE=atexit_sleep_ms=0"}, options.Env...),

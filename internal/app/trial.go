@@ -1,0 +1,51 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/baton/baton/internal/config"
+	"github.com/baton/baton/internal/haproxycfg"
+	"github.com/baton/baton/internal/reload"
+	"github.com/baton/baton/sentinel"
+)
+
+// Trial says what this binary would be as a successor, or why it could not be one. It binds nothing, and changes nothing in Redis.
+func Trial(ctx context.Context, s *config.Settings, version string, q reload.Question) (*reload.Answer, error) {
+	answer := &reload.Answer{Version: version, Formats: []int{reload.Format}, Listen: bounds(s)}
+	for _, p := range s.Ports {
+		answer.Ports = append(answer.Ports, identify(p))
+	}
+	ctx, stop := context.WithTimeout(ctx, reload.SearchTime)
+	defer stop()
+	watching := WatcherConfig(s, zap.NewNop())
+	watching.Fence, watching.Demote, watching.HoldTimeout = false, false, time.Hour
+	found := false
+	watching.Publish = func(s *sentinel.Snapshot) {
+		if s.Master != nil {
+			found = true
+			stop()
+		}
+	}
+	watcher, err := sentinel.New(watching)
+	if err != nil || !q.FindMaster {
+		return answer, err
+	}
+	watcher.Internal().Recall(q.Memory)
+	watcher.Run(ctx)
+	if !found {
+		return nil, errors.New("the new settings lead to no master: " + watcher.Snapshot().Reason)
+	}
+	return answer, nil
+}
+
+func identify(p config.Port) reload.Port {
+	leads := map[haproxycfg.Destination]string{
+		haproxycfg.Master: "master", haproxycfg.Replicas: "replicas", haproxycfg.ReplicasThenMaster: "replicas",
+		haproxycfg.AnyNode: "nodes", haproxycfg.Sentinels: "sentinels",
+	}[p.Leads]
+	return reload.Port{Name: p.Name, Leads: leads, TLS: p.TLS != nil, ServerTLS: p.ServerTLS != nil}
+}

@@ -1,0 +1,130 @@
+package reload
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// stateVariable tells a successor which descriptor has the state.
+const stateVariable = "BATON_RELOAD_FD"
+
+// Binary returns the path by which this process was started. That may be a link, which an upgrade points elsewhere.
+// It must be called before the file can have been replaced.
+func Binary() string {
+	named, _ := exec.LookPath(os.Args[0])
+	named, _ = filepath.Abs(named)
+	found, _ := os.Stat(named)
+	running, _ := os.Stat("/proc/self/exe")
+	if running == nil || os.SameFile(found, running) {
+		return named
+	}
+	own, _ := os.Executable()
+	return own
+}
+
+// Exec becomes binary, with the same arguments. It returns only if nothing has changed.
+// lastCall is made just before the point of no return, and can call it off.
+func Exec(binary string, listeners []Listener, s *State, lastCall func() error) error {
+	// In memory, since the root may be read-only and clients' passwords are in it.
+	fd, err := unix.MemfdCreate("baton-reload", unix.MFD_CLOEXEC)
+	if err != nil {
+		return os.NewSyscallError("memfd_create", err)
+	}
+	file := os.NewFile(uintptr(fd), "the state")
+	defer file.Close()
+	e := &Envelope{Format: Format, Listeners: listeners, Sockets: s.sockets()}
+	if err := Write(file, e, s); err != nil {
+		return err
+	}
+	// Go would put back the soft limit that it found, under which the successor could open nothing.
+	var limit syscall.Rlimit
+	if err := errors.Join(syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)); err != nil {
+		return err
+	}
+	passed := append(e.descriptors(), fd)
+	setFlags(passed, 0)
+	defer setFlags(passed, unix.FD_CLOEXEC)
+	if err := lastCall(); err != nil {
+		return err
+	}
+	err = syscall.Exec(binary, os.Args, append(os.Environ(), stateVariable+"="+strconv.Itoa(fd)))
+	return fmt.Errorf("cannot run %s: %w", binary, err)
+}
+
+func (e *Envelope) descriptors() []int {
+	all := make([]int, 0, len(e.Listeners)+len(e.Sockets)+1)
+	for _, l := range e.Listeners {
+		all = append(all, l.FD)
+	}
+	return append(all, e.Sockets...)
+}
+
+func setFlags(descriptors []int, flags uintptr) {
+	for _, fd := range descriptors {
+		_, _, _ = syscall.RawSyscall(syscall.SYS_FCNTL, uintptr(fd), syscall.F_SETFD, flags) // cannot fail for one that is open
+	}
+}
+
+// Inheritance is what a successor is given.
+type Inheritance struct {
+	Listeners []Listener
+	// State is empty if it could not be read, and Unreadable then says why. Its connections have been closed.
+	State
+	Unreadable error
+}
+
+// Inherit returns nil unless this process is a successor.
+func Inherit() *Inheritance {
+	fd, err := strconv.Atoi(os.Getenv(stateVariable))
+	if err != nil {
+		return nil
+	}
+	_ = os.Unsetenv(stateVariable)
+	file := os.NewFile(uintptr(fd), "the state")
+	defer file.Close()
+	e, s, err := Read(io.NewSectionReader(file, 0, 1<<62))
+	e = cmp.Or(e, &Envelope{})
+	setFlags(e.descriptors(), unix.FD_CLOEXEC)
+	if err != nil {
+		Close(e.Sockets)
+		return &Inheritance{Listeners: e.Listeners, Unreadable: err}
+	}
+	return &Inheritance{Listeners: e.Listeners, State: *s}
+}
+
+// Take returns a port's connections, or nil, and leaves the rest.
+func (s *State) Take(port Port) *Connections {
+	for i, p := range s.Ports {
+		if p.Port == port {
+			s.Ports[i] = SavedPort{}
+			return &p.Connections
+		}
+	}
+	return nil
+}
+
+// CloseRest closes the connections that no port has taken, and returns how many there were.
+func (s *State) CloseRest() (closed int) {
+	Close(s.sockets())
+	for _, p := range s.Ports {
+		closed += len(p.Open)
+	}
+	s.Ports = nil
+	return closed
+}
+
+// Close frees descriptors.
+func Close(descriptors []int) {
+	for _, fd := range descriptors {
+		_ = unix.Close(fd)
+	}
+}
