@@ -32,7 +32,7 @@ func fileForms() map[string]fileForm {
 	toMaster := map[string]string{"7000": "a"}
 	return map[string]fileForm{
 		"a role check, backups and tuning": {
-			"listen cache\n bind ${FRONT}:7000 tfo\n balance first\n" + isMaster +
+			"listen cache\n bind ${FRONT}:7000 tfo\n balance first\n stick-table type ip size 1\n stick on dst\n" + isMaster +
 				b + " weight 9 observe layer4 on-error mark-down\n" + c + " backup\n" + a + " backup port 6379\n", toMaster,
 		},
 		"other ways to ask": {
@@ -103,6 +103,16 @@ func fileForms() map[string]fileForm {
 				"7000": "nobody", "7000 from 127.0.1.1": "a", "7000 from 127.0.2.1": "a", "7000 from 127.0.2.2": "nobody", "socket": "nobody",
 				"7001": "a", "7001 from 127.0.1.1": "nobody", "7001 from 127.0.1.2": "a", "7001 from 127.0.2.2": "nobody",
 				"7002": "nobody", "7002 from 127.0.1.1": "a", "7002 from 127.0.1.2": "nobody", "7002 from 127.0.2.1": "a", "7002 from 127.0.2.2": "nobody",
+			},
+		},
+		"waiting for one master": {plain + " tcp-request connection reject unless { nbsrv(cache) eq 1 }\n", toMaster},
+		"a page in both frontend and backend": {
+			plain + port("frontend", "7001") + " stats uri /page\n default_backend page\n" + port("frontend", "7002") + " stats refresh 9s\n default_backend page\n" +
+				page("7003") + " stats uri /page\n default_backend page\nbackend page\n mode http\n stats uri /page\n stats auth ops:one\n" +
+				"listen own\n bind ${FRONT}:7004\n mode http\n stats uri /page\n" + inside + " stats http-request deny unless inside\n",
+			map[string]string{
+				"7001/page": "401", "7001/page as ops:one": "200", "7002/page": "401", "7002/page as ops:one": "200", "7003/page": "200",
+				"7004/page": "nobody", "7004/page from 127.0.1.1": "200",
 			},
 		},
 		"pages": {

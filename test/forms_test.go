@@ -155,6 +155,52 @@ func TestAFileMeansTheSameToHAProxyAndToBaton(t *testing.T) {
 	}
 }
 
+func TestBothVerifyTheNameThatIsSent(t *testing.T) {
+	t.Parallel()
+	options := single()
+	options.Authority = testbed.NewAuthority(t)
+	options.Certificate = options.Authority.Issue(t, time.Hour, serviceName)
+	node := testbed.StartCluster(t, options).Nodes[0]
+	path := testbed.WriteFile(t, "haproxy.cfg", roleSection("cache", "${FRONT}", "master", fmt.Sprintf(
+		"%s ssl ca-file %s crt %s sni str(%s) check-sni %[4]s verifyhost other.baton.test",
+		checkedServers(node), options.Authority.File, options.Certificate.Bundle, serviceName)))
+	fronts := []string{testbed.FreeAddr(t), testbed.FreeAddr(t)}
+	testbed.RunHAProxy(t, testbed.Command{Args: []string{"-n", "200", "-f", path}, Env: []string{"FRONT=" + fronts[0]}})
+	testbed.LaunchBaton(t, testbed.BatonOptions{Args: []string{"-f", path}, Env: []string{"FRONT=" + fronts[1]}})
+	for _, address := range fronts {
+		ip, port, _ := net.SplitHostPort(address)
+		f := front{ip: ip, names: map[string]string{node.Info("run_id"): "a"}}
+		until(t, address+" leads to the node", func() bool { return f.reach(port) == "a" })
+	}
+}
+
+func TestAFilesTemplateIsFollowedAsDNSChanges(t *testing.T) {
+	t.Parallel()
+	for name, server := range map[string]string{"addresses": "nodes.baton.test:6379", "SRV records": "_redis._tcp.baton.test"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dns := testbed.StartDNS(t)
+			publish := func() *testbed.Server {
+				node := testbed.StartRedis(t, testbed.RedisOptions{Host: testbed.FreeIP(t), Port: 6379})
+				dns.Set("nodes.baton.test", ip(node.IP))
+				dns.Set(node.IP+".baton.test", ip(node.IP))
+				dns.SetSRV("_redis._tcp.baton.test", node.IP+".baton.test:6379")
+				return node
+			}
+			first, listen := publish(), testbed.FreeAddr(t)
+			path := testbed.WriteFile(t, "haproxy.cfg", roleSection("cache", listen, "master", "server-template n 3 "+server+" check"))
+			b := ready(startWith(t, "-f", path, "--listen", listen, "--dns-server", dns.Addr()))
+			expectOn(t, b.Dial(), first)
+			next := publish()
+			until(t, "only the new node is watched", func() bool {
+				s := status(t, b)
+				return s.State == "serving" && len(s.Nodes) == 1 && strings.HasPrefix(s.Nodes[0].Address.String(), next.IP)
+			})
+			expectOn(t, b.Dial(), next)
+		})
+	}
+}
+
 func TestCheckingAFilePrintsNoPartOfAPassword(t *testing.T) {
 	t.Parallel()
 	path := testbed.WriteFile(t, "haproxy.cfg", `listen cache

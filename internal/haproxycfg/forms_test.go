@@ -108,8 +108,10 @@ func forms() map[string]form {
 		"stats enable alone": {page + " stats enable\n", toMaster + "\n:9000 page stats=/haproxy"},
 		"stats with users":   {page + " stats uri /?x\n stats realm Our\\ page\n stats auth a:b:c\n stats auth d:e\n stats admin if TRUE\n", toMaster + "\n:9000 page stats=/ realm=Our page a/b:c d/e"},
 		"stats in a backend": {plain + "frontend f\n bind :9000\n monitor-uri /up\n default_backend p\nbackend p\n stats uri /s\n stats auth a:b\n", toMaster + "\n:9000 page health=/up stats=/s a/b"},
-		"stats in defaults":  {"defaults\n stats uri /s\n stats auth a:b\n" + page, toMaster + "\n:9000 page stats=/s a/b"},
-		"a named path":       {page + " acl m path /m\n http-request set-header A b\n http-request use-service prometheus-exporter if m\n", toMaster + "\n:9000 page metrics=/m"},
+		"stats in a TCP frontend": {plain + "frontend f\n bind :9000\n stats uri /s\n default_backend p\nbackend p\n mode http\n stats uri /s\n stats auth a:b\n",
+			toMaster + "\n:9000 page stats=/s a/b"},
+		"stats in defaults": {"defaults\n stats uri /s\n stats auth a:b\n" + page, toMaster + "\n:9000 page stats=/s a/b"},
+		"a named path":      {page + " acl m path /m\n http-request set-header A b\n http-request use-service prometheus-exporter if m\n", toMaster + "\n:9000 page metrics=/m"},
 	}
 }
 

@@ -62,6 +62,9 @@ func (p *parser) addPage(front *section, r route) {
 	page, checks := Page{Listen: f.Listen, HealthPath: front.healthPath}, gates(front, r)
 	for _, s := range parts {
 		switch other := s.stats.servedAt(); {
+		case other != "" && s.http && !front.http:
+			// HAProxy drops the page of a frontend in mode tcp, so it must not hide the backend's password.
+			shown = s.stats
 		case other == "" || other == shown.servedAt() || shown.enabled && s.stats.inherited:
 		case !shown.enabled || shown.inherited:
 			shown = s.stats
