@@ -124,8 +124,9 @@ func TestEachFormMeansTheSameHoweverItIsSaved(t *testing.T) {
 			}
 			for way, text := range map[string]string{
 				"CRLF": strings.ReplaceAll(f.text, "\n", "\r\n"), "no last newline": strings.TrimSpace(f.text),
-				"tabs":     strings.NewReplacer("\n ", "\n\t", " if ", "\tif\t", " check", "\t\tcheck", " }", "\t}").Replace(f.text),
-				"comments": strings.ReplaceAll(f.text, "\n", " # it's \"so\n\n"),
+				"tabs":              strings.NewReplacer("\n ", "\n\t", " if ", "\tif\t", " check", "\t\tcheck", " }", "\t}").Replace(f.text),
+				"a byte-order mark": "\ufeff" + f.text,
+				"comments":          strings.ReplaceAll(f.text, "\n", " # it's \"so\n\n"),
 			} {
 				if got := mustParse(t, text); !reflect.DeepEqual(got, clean) {
 					t.Errorf("%s:\n got %+v\nwant %+v", way, got, clean)
@@ -228,8 +229,12 @@ func FuzzParse(f *testing.F) {
 		if c.First(Master).Name == "" || !every(c.Frontends, func(f Frontend) bool { return len(f.Listen) > 0 && len(f.Backend.Servers) > 0 }) {
 			t.Errorf("accepted with nowhere to listen or to go: %+v", c)
 		}
-		if again, _ := Parse("haproxy.cfg", strings.ReplaceAll(text, "\n", "\r\n"), environment); !reflect.DeepEqual(again, c) {
-			t.Errorf("with CRLF it is %+v, and not %+v", again, c)
+		for way, saved := range map[string]string{
+			"CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "tabs": strings.ReplaceAll(text, "\n ", "\n\t"), "no last newline": strings.TrimSuffix(text, "\n"),
+		} {
+			if again, _ := Parse("haproxy.cfg", saved, environment); !reflect.DeepEqual(again, c) {
+				t.Errorf("with %s it is %+v, and not %+v", way, again, c)
+			}
 		}
 		// A line that is refused anywhere must be refused after any file.
 		if _, err := Parse("haproxy.cfg", text+"\ntcp-request connection reject if { src_conn_rate gt 9 }\n", environment); err == nil {

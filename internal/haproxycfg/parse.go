@@ -101,7 +101,12 @@ func (p *parser) read(path, text string) {
 		p.refuse(d.place, "a directive stands before any section", "begin with global, defaults, frontend, backend or listen")
 	}
 	at := place{path: path}
-	for line := range strings.Lines(text) {
+	if whole := strings.TrimSpace(text); strings.Contains(whole, "\r") && !strings.Contains(whole, "\n") {
+		p.refuse(at, "the lines end with CR alone", "save the file with LF or CRLF")
+		return
+	}
+	// Some Windows editors begin a file with a byte-order mark.
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		if len(p.refusals) == maxRefusals {
 			return
 		}

@@ -68,6 +68,7 @@ func TestFilesThatAreNotAProxyForOneGroupAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                      "no frontend leads",
 		"listen one\n bind :1\n server a a:1\n": "no frontend leads",
+		edited("\n", "\r"):                      "CR alone",
 		"maxconn 1\n":                           "before any section",
 		edited("use_backend primary", ""):       "writes does not lead",
 		edited("use_backend primary", "use_backend absent"):                                                                 "the backend's file",
