@@ -48,9 +48,10 @@ func (p *parser) applyCheck(c *check, d directive) {
 	if step == "comment" {
 		return
 	}
-	var login Login
+	// The defaults' steps give way, but not what they say of how to reach the servers.
+	var kept visit
 	if c.inherited && len(c.visits) > 0 {
-		login, c.visits = c.visits[0].login, nil
+		kept, c.visits = c.visits[0], nil
 	}
 	c.inherited = false
 	if len(c.visits) == maxVisits {
@@ -58,7 +59,7 @@ func (p *parser) applyCheck(c *check, d directive) {
 		return
 	}
 	if step == "connect" || len(c.visits) == 0 {
-		c.visits = append(c.visits, visit{place: d.place, login: login})
+		c.visits = append(c.visits, visit{place: d.place, login: kept.login, tls: kept.tls})
 	}
 	switch v := &c.visits[len(c.visits)-1]; {
 	case step == "connect":

@@ -50,6 +50,11 @@ func (p *parser) derive(whole place) {
 // addPort reports whether the section has become a frontend, and not a page.
 func (p *parser) addPort(s *section) bool {
 	c, r := &p.config, p.route(s)
+	if s.kind == "listen" && s.http && s.hasPage() && len(r.choices) > 0 && every(r.backends(), func(b *section) bool { return !b.http && len(b.servers) > 0 }) {
+		// No request can pass from HTTP to TCP, so the page is all that the port has.
+		p.ignore("a page's backend in mode tcp")
+		r = route{}
+	}
 	backends := r.backends()
 	if every(backends, func(b *section) bool { return len(b.servers) == 0 }) {
 		if s.hasPage() || slices.ContainsFunc(backends, (*section).hasPage) {

@@ -73,7 +73,10 @@ func forms() map[string]form {
 		"unused sections":           {"userlist staff\n user ops password x\npeers others\n peer a a:1\n" + plain + " acl unused req.len gt 0\n", toMaster},
 		"a template":                {"listen cache\n bind :7000\n" + isMaster + " server-template n 1-3 a:6379 check\n server-template s 3 _redis._tcp.b check\n", ":7000 master a:6379* _redis._tcp.b:6379*"},
 		"Unix sockets":              {plain + " bind /run/a.sock,unix@b.sock mode 660\n bind :::7000 v6only\n", ":7000,unix:/run/a.sock,unix:b.sock master a:6379 b:6379 660"},
-		"waiting for one master":    {plain + " acl one nbsrv(cache) eq 1\n tcp-request connection reject unless one\n", toMaster},
+		"lines in the wrong section": {plain + "backend unused\n bind :1\nfrontend f\n bind :9001\n stats enable\n server c c:1\n" +
+			"listen l\n bind :9000\n mode http\n monitor-uri /up\n default_backend cache\n",
+			toMaster + "\n:9001 page stats=/haproxy\n:9000 page health=/up"},
+		"waiting for one master": {plain + " acl one nbsrv(cache) eq 1\n tcp-request connection reject unless one\n", toMaster},
 
 		"a backend for each node": {front + " acl b_up srv_is_up(b/n)\n use_backend a if { nbsrv(a) gt 0 }\n use_backend b if b_up\n default_backend none\nbackend none\n" +
 			"backend a\n" + isMaster + " server n a:6379 check\nbackend b\n" + isMaster + " server n b:6379 check\n", toMaster},
@@ -173,6 +176,13 @@ func TestAUTHIsSplitAsRedisSplitsIt(t *testing.T) {
 				t.Errorf("%s: %s got %+v", sent, f.Name, f.Backend.Login)
 			}
 		}
+	}
+}
+
+func TestASectionsOwnCheckKeepsTheLoginAndTLSOfItsDefaults(t *testing.T) {
+	b := mustParse(t, "defaults\n tcp-check connect ssl\n tcp-check send AUTH\\ secret\\r\\n\n"+plain).Frontends[0].Backend
+	if b.Login.Password != "secret" || b.TLS != (ClientTLS{Checks: true}) {
+		t.Errorf("got %+v", b)
 	}
 }
 

@@ -91,7 +91,9 @@ func (p *parser) applyProxy(s *section, d directive) {
 		s.http = d.arg(1) == "http"
 	case isOneOf(keyword, "enabled disabled"):
 		s.disabled = keyword == "disabled"
-	case keyword == "bind" && s.kind != "backend":
+	case keyword == "bind" && s.kind == "backend", keyword == "server" && s.kind == "frontend":
+		p.ignore(keyword + " in a " + s.kind)
+	case keyword == "bind":
 		s.binds = append(s.binds, p.bind(d))
 	case isOneOf(keyword, "server server-template") && s.kind != "frontend":
 		s.servers = append(s.servers, p.server(s.defaultServer, d))
