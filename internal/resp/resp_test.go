@@ -229,3 +229,11 @@ func BenchmarkRequest(b *testing.B) {
 		r.Command()
 	}
 }
+
+// They are in the state that earlier releases have saved.
+func TestTheNumbersOfTheStepsAreFixed(t *testing.T) {
+	if !slices.Equal([]requestStep{atRequest, inCount, atArgument, inSize, inArgument, inInlineGap, inInlineWord}, []requestStep{0, 1, 2, 3, 4, 5, 6}) ||
+		!slices.Equal([]replyStep{atValue, inLine, inLength, inPayload}, []replyStep{0, 1, 2, 3}) {
+		t.Error("a step has another number")
+	}
+}

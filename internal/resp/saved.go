@@ -23,13 +23,13 @@ func (r *Requests) Save() *SavedRequests {
 	w := &r.words
 	words, unended := [][]byte{w.name[:w.nameLen]}, 0
 	for i := range max(int(w.count)-1, 0) {
-		words = append(words, w.argument(i))
+		words = append(words, append([]byte(nil), w.argument(i)...))
 		unended += len(w.argument(i))
 	}
 	switch {
 	case w.count == 0:
 	case w.wanted():
-		words = append(words, w.kept.text[unended:])
+		words = append(words, append([]byte(nil), w.kept.text[unended:]...))
 	default:
 		words = append(words, nil)
 	}

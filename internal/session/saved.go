@@ -1,6 +1,7 @@
 package session
 
 import (
+	"bytes"
 	"crypto/sha1"
 	"maps"
 	"slices"
@@ -130,9 +131,9 @@ func (s *Session) Save(now time.Time) Saved {
 func (m *memory) save() *savedMemory {
 	saved := &savedMemory{CursorsIncomplete: m.cursors.incomplete, Frame: m.frame}
 	for kind, names := range m.subscriptions.names {
-		saved.Subscriptions[kind] = toBytes(slices.Collect(maps.Keys(names)))
+		saved.Subscriptions[kind] = toBytes(slices.Sorted(maps.Keys(names)))
 	}
-	for sum := range m.scripts {
+	for _, sum := range slices.SortedFunc(maps.Keys(m.scripts), func(a, b scriptSum) int { return bytes.Compare(a[:], b[:]) }) {
 		saved.Scripts = append(saved.Scripts, sum[:]...)
 	}
 	for _, c := range m.cursors.given {

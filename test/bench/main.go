@@ -77,6 +77,7 @@ func sections() []section {
 		section{name: "wake", measure: measureWake, slow: true, paired: true},
 		section{name: "splice", measure: measureSplice, slow: true},
 		section{name: "scale", measure: measureScale, slow: true, paired: true},
+		section{name: "reload", measure: measureReload, slow: true},
 		section{name: "dns", measure: measureDNS, slow: true},
 		section{name: "failover", measure: measureFailovers, slow: true})
 }

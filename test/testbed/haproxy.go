@@ -16,6 +16,8 @@ type HAProxyOptions struct {
 	// Sections holds further whole sections of the config.
 	Sections string
 	CPUs     []int
+	// Reloadable runs a master, which reloads at SIGUSR2, and has room for more clients. It must be ended by Stop.
+	Reloadable bool
 }
 
 // HAProxy is a running HAProxy in TCP mode, the peer that baton is measured against.
@@ -35,8 +37,12 @@ func StartHAProxy(t TB, options HAProxyOptions) *HAProxy {
 		backend += "\n  server redis " + options.Target
 	}
 	// maxconn and the timeouts are those of Argo CD's manifests.
+	global := "maxconn 4096"
+	if options.Reloadable {
+		global = "maxconn 8192\n  master-worker"
+	}
 	config := WriteFile(t, "haproxy.cfg", fmt.Sprintf(`global
-  maxconn 4096
+  %s
 defaults
   mode tcp
   timeout connect 4s
@@ -46,7 +52,7 @@ listen redis
   bind %s %s
   %s
 %s
-`, addr, options.Bind, backend, options.Sections))
+`, global, addr, options.Bind, backend, options.Sections))
 
 	p := RunHAProxy(t, Command{Args: []string{"-f", config}, CPUs: options.CPUs})
 	p.waitUntil(func() error {
