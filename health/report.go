@@ -12,7 +12,9 @@ import (
 
 // Report is everything that is known of a running baton at one moment.
 type Report struct {
-	Version  string
+	Version string
+	// Instance tells this baton from others, as its host's name and a port do.
+	Instance string
 	Started  time.Time
 	Draining bool
 	Snapshot *sentinel.Snapshot
@@ -23,7 +25,9 @@ type Report struct {
 	Stuck string
 	// DroppedLogLines counts those that the log's reader did not take.
 	DroppedLogLines uint64
-	Reloads         Reloads
+	// OpenFiles is the limit on descriptors, if that is what sets the connection limit.
+	OpenFiles uint64
+	Reloads   Reloads
 }
 
 // Reloads is those since the start.
@@ -44,11 +48,31 @@ type Port struct {
 // History is what has happened since the start.
 type History struct {
 	Failovers, Holds uint64
+	// Restarts counts those of a master that kept its place.
+	Restarts uint64
 	// Held is the length of all the holds that have ended.
 	Held time.Duration
 	// Recent is the latest failovers, newest first.
 	Recent []Failover
+	// Events is the latest of every kind, failovers among them, newest first.
+	Events []Event
 }
+
+// Event is a time without a master, once it has ended.
+type Event struct {
+	// Kind is failover; restart, if another process took the master's address; and if the same one came
+	// back, hold for a short wait or outage for a long one. From is empty for an outage at the start.
+	Kind string `json:"kind"`
+	Failover
+}
+
+// The kinds of Event.
+const (
+	KindFailover = "failover"
+	KindRestart  = "restart"
+	KindOutage   = "outage"
+	KindHold     = "hold"
+)
 
 // Failover is one change of master.
 type Failover struct {
@@ -80,18 +104,31 @@ func (r *Report) connections() (open int64) {
 	return open
 }
 
-// Problems returns the snapshot's, and those of the ports.
+// Problems returns those of the ports and the snapshot's, worst first.
 func (r *Report) Problems() []sentinel.Problem {
-	all := slices.Clone(r.Snapshot.Problems)
+	var ports []sentinel.Problem
+	for _, p := range diagnose.Problems(diagnose.Facts{Connections: r.connections(), ConnectionLimit: r.ConnectionLimit(), OpenFiles: r.OpenFiles}) {
+		ports = append(ports, sentinel.Problem{Cause: p.Cause, Remedy: p.Remedy, Kind: p.Kind, Subject: p.Subject, Severity: p.Severity})
+	}
+	all := slices.Concat(ports, r.Snapshot.Problems)
 	if refusal := r.Reloads.Refusal; refusal != "" {
 		all = append(all, sentinel.Problem{
 			Cause: "the latest reload was refused: " + refusal, Remedy: "mend that and reload again, before a restart meets it too", Kind: "reload", Severity: "warn",
 		})
 	}
-	for _, p := range diagnose.Problems(diagnose.Facts{Connections: r.connections(), ConnectionLimit: r.ConnectionLimit()}) {
-		all = append(all, sentinel.Problem{Cause: p.Cause, Remedy: p.Remedy, Kind: p.Kind, Subject: p.Subject, Severity: p.Severity})
-	}
 	return all
+}
+
+// NextFailover returns the snapshot's outlook, unless that is out of date or has yet to be formed.
+func (r *Report) NextFailover() sentinel.Outlook {
+	switch s := r.Snapshot; {
+	case r.Stuck != "":
+		return sentinel.Outlook{Verdict: diagnose.Unknown, Reason: r.Stuck}
+	case s.NextFailover.Verdict == "":
+		return sentinel.Outlook{Verdict: diagnose.Unknown, Reason: s.Reason}
+	default:
+		return s.NextFailover
+	}
 }
 
 // Ready reports whether new clients should be sent here, and if not, why. A

@@ -1,27 +1,36 @@
 package health
 
-import "fmt"
+import (
+	"fmt"
 
-// document is the whole page. A new part of it is a section, listed under main.
+	"github.com/baton/baton/internal/diagnose"
+)
+
+// document is the whole page. A new part of it is a section with an id, listed under main.
 func (p page) document() markup {
+	events := p.events()
 	return joined(verbatim("<!DOCTYPE html>\n"), tag(`html lang="en"`,
 		tag("head",
 			verbatim(`<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">`),
-			onlyIf(!p.Paused, verbatim(`<meta http-equiv="refresh" content="5">`)),
 			tag("title", escaped(p.title())),
 			tag("style", verbatim(statsCSS)),
+			onlyIf(!p.Paused, tag("script", verbatim(statsScript)), verbatim(`<noscript><meta http-equiv="refresh" content="5"></noscript>`)),
 		),
 		tag("body",
 			p.header(),
+			tag(`p id="stale" role="status"`),
 			tag("main",
+				p.nextSection(),
 				p.stateSection(),
-				onlyIf(len(p.Problems) > 0,
-					section(`id="problems" class="wide warn"`, escaped("Problems"), listOf("ul", p.Problems, problemItem, markup{}))),
+				onlyIf(len(events) > 0,
+					section(`id="latest" class="wide"`, escaped("Latest"), listOf("ol", events[:min(len(events), 1)], p.eventItem, markup{}))),
+				p.problemsSection(),
 				section(`id="nodes"`, escaped("Master and replicas"), listOf("ul", p.Nodes, rowItem, note("None is known yet."))),
 				section(`id="sentinels"`, escaped("Sentinels"), listOf("ul", p.Sentinels, rowItem, note("None is known at an address."))),
 				section(`id="ports"`, escaped("Connections"), listOf("ul", p.Ports, portItem, tag("ul"))),
 				section(`id="names"`, escaped("DNS"), listOf("ul", p.Names, rowItem, note("No host names are in use."))),
-				p.failoversSection(),
+				p.historySection(events),
+				termsSection(),
 			),
 			tag(`footer class="note"`, escaped("baton "+p.Version+" · up "+p.age(p.Started))),
 		),
@@ -34,8 +43,21 @@ func (p page) header() markup {
 		link = verbatim(`<a href="?">Resume updates</a>`)
 	}
 	return tag("header",
-		tag("p", verbatim("<b>baton</b> "), tag(`bdi id="group"`, escaped(p.Snapshot.Group))),
-		tag(`p class="note"`, escaped(utc(p.Now)+" · "), link),
+		tag("p", verbatim("<b>baton</b> "), tag(`bdi id="group"`, escaped(p.Snapshot.Group)),
+			onlyIf(p.Instance != "", tag(`span class="note"`, escaped(" on ")), tag(`bdi id="instance"`, escaped(p.Instance)))),
+		tag(`p class="note"`, onlyIf(p.Paused, escaped("Paused at ")), escaped(utc(p.Now)+" · "), link),
+	)
+}
+
+func (p page) nextSection() markup {
+	return tag(`section id="next" class="top `+p.Next.Tone+`"`,
+		tag("h2", escaped("Ready for the next failover?")),
+		tag(`p class="headline"`, escaped(p.Next.Headline)),
+		note(p.Next.Reason),
+		onlyIf(p.Master != "", tag("dl",
+			figure("Replicas linked", fmt.Sprintf("%d of %d", p.Linked, p.Replicas)),
+			onlyIf(p.Voters > 0, figure("Sentinels agree", fmt.Sprintf("%d of %d", p.Agreeing, p.Voters))),
+		)),
 	)
 }
 
@@ -44,26 +66,33 @@ func (p page) stateSection() markup {
 	if p.Master == "" {
 		master, duration = "none", "Waiting for"
 	}
-	return tag(`section id="state" class="wide `+p.Tone+`"`,
-		tag("h1", escaped(p.Headline)),
-		note(p.Reason),
-		tag("dl",
-			tag(`div class="master"`, tag("dt", escaped("Master")), tag("dd", escaped(master))),
-			onlyIf(p.Master != "",
-				figure("Replicas linked", fmt.Sprintf("%d of %d", p.Linked, p.Replicas)),
-				onlyIf(p.Voters > 0, figure("Sentinels agree", fmt.Sprintf("%d of %d", p.Agreeing, p.Voters))),
-			),
-			figure("Clients", count(p.Clients)),
-			figure(duration, p.age(p.Snapshot.Since)),
-		),
+	return tag(`section id="state" class="top `+p.Current.Tone+`"`,
+		tag("h2", escaped("Now")),
+		tag(`h1 class="headline"`, escaped(p.Current.Headline)),
+		note(p.Current.Reason),
+		tag("dl", figure("Master", master), figure("Clients", count(p.Clients)), figure(duration, p.age(p.Snapshot.Since))),
 	)
 }
 
+func (p page) problemsSection() markup {
+	colour := warn
+	if p.Current.Tone == bad || p.Next.Tone == bad {
+		colour = bad
+	}
+	return onlyIf(len(p.Problems) > 0, section(`id="problems" class="wide `+colour+`"`,
+		joined(escaped("Problems"), onlyIf(len(p.Problems) > 1, aside("worst first"))), listOf("ul", p.Problems, problemItem, markup{})))
+}
+
 func problemItem(problem ProblemStatus) markup {
-	return tag("li",
-		tag("p", escaped(problem.Cause)),
-		tag(`p class="note"`, verbatim("<b>Remedy:</b> "), escaped(problem.Remedy)),
-	)
+	colour, cause := warn, tag("p", escaped(problem.Cause))
+	switch problem.Risk {
+	case "":
+	case diagnose.NoQuorum, diagnose.NoReplica:
+		colour, cause = bad, verdictLine(tag("span", escaped(problem.Cause)), "stops a failover")
+	default:
+		cause = verdictLine(tag("span", escaped(problem.Cause)), "risk to a failover")
+	}
+	return tag(`li class="`+colour+`"`, cause, tag(`p class="note"`, verbatim("<b>Remedy:</b> "), escaped(problem.Remedy)))
 }
 
 func rowItem(r row) markup {
@@ -88,7 +117,7 @@ func portItem(port Port) markup {
 			figure("Peak", count(s.Peak)),
 			figure("Accepted", count(s.Accepted)),
 			figure("Moved", count(s.Moved)),
-			figure("Dropped", count(s.Dropped)),
+			figure("Closed", count(s.Dropped)),
 			figure("Refused", count(s.Refused)),
 			figure("Over limit", count(s.Rejected)),
 			onlyIf(s.Denied > 0, figure("Denied", count(s.Denied))),
@@ -96,24 +125,35 @@ func portItem(port Port) markup {
 	)
 }
 
-func (p page) failoversSection() markup {
-	return section(`id="failovers" class="wide"`,
-		joined(escaped("Recent failovers"), onlyIf(p.History.Failovers > 0, aside(count(p.History.Failovers)+" since the start"))),
-		listOf("ol", p.History.Recent, p.failoverItem, note("None since baton started.")),
-	)
+// historySection has what came before the latest.
+func (p page) historySection(events []Event) markup {
+	if len(events) == 0 {
+		return section(`id="history" class="wide"`, escaped("History"), note("No failover, restart or outage since baton started."))
+	}
+	return onlyIf(len(events) > 1, section(`id="history" class="wide"`,
+		joined(escaped("Earlier"), aside("failovers in all: "+count(p.History.Failovers))), listOf("ol", events[1:], p.eventItem, markup{})))
 }
 
-func (p page) failoverItem(f Failover) markup {
-	colour, outcome := warn, "writes may be lost"
-	if f.Lossless {
+func (p page) eventItem(e Event) markup {
+	colour, outcome, what := warn, "writes may be lost", joined(escaped("Failover "), code(e.From), verbatim(" → "), code(e.To))
+	switch {
+	case e.Kind == KindRestart:
+		what = joined(escaped("Restart of "), code(e.To))
+	case e.Kind == KindHold:
+		colour, outcome, what = calm, "same master", joined(escaped("Hold, ended on "), code(e.To))
+	case e.Kind == KindOutage && e.From == "":
+		outcome, what = "at the start", joined(escaped("Outage, ended on "), code(e.To))
+	case e.Kind == KindOutage:
+		outcome, what = "same master", joined(escaped("Outage, ended on "), code(e.To))
+	case e.Lossless:
 		colour, outcome = good, "no writes lost"
 	}
 	return tag(`li class="`+colour+`"`,
-		tag(`p class="when"`, tag("b", escaped(p.age(f.At)+" ago")), aside(utc(f.At))),
+		tag(`p class="when"`, tag("b", escaped(p.age(e.At)+" ago")), aside(utc(e.At))),
 		tag("div",
-			verdictLine(tag("span", code(f.From), verbatim(" → "), code(f.To)), outcome),
-			factsLine("held "+holdLength(f.HoldSeconds), count(f.Moved)+" moved", count(f.Closed)+" closed"),
-			note(f.Why),
+			verdictLine(tag("span", what), outcome),
+			factsLine("lasted "+holdLength(e.HoldSeconds), count(e.Moved)+" moved", count(e.Closed)+" closed"),
+			note(e.Why),
 		),
 	)
 }

@@ -19,15 +19,17 @@ func reportSaying(text string, state sentinel.State) *Report {
 	up, failing := sentinel.Contact{Up: true}, sentinel.Contact{Error: text, Remedy: text}
 	nodes := []sentinel.Node{{Name: text, Version: text, Contact: up}, {Name: text + "2", Contact: failing}}
 	return &Report{
-		Version: text,
+		Version: text, Instance: text,
 		Snapshot: &sentinel.Snapshot{
 			State: state, Group: text, Reason: text, Master: &nodes[0], Nodes: nodes,
 			Sentinels: []sentinel.Sentinel{{Name: text, Master: text, Contact: up}, {Name: text, Contact: failing}, {Name: text, Contact: failing, Unused: true}},
 			Names:     []sentinel.Name{{Name: text, Error: text, Remedy: text}},
-			Problems:  []sentinel.Problem{{Cause: text, Remedy: text}},
+			Problems:  []sentinel.Problem{{Cause: text, Remedy: text}, {Cause: text, Risk: "lag"}},
+
+			NextFailover: sentinel.Outlook{Verdict: "ready", Reason: text},
 		},
 		Ports:   []Port{{Name: text}},
-		History: History{Failovers: 1, Recent: []Failover{{From: text, To: text, Why: text}}},
+		History: History{Failovers: 1, Events: []Event{{KindFailover, Failover{From: text, To: text, Why: text}}, {KindRestart, Failover{To: text}}}},
 	}
 }
 
@@ -44,7 +46,7 @@ func TestOutsideTextStaysTextOnTheStatsPage(t *testing.T) {
 			return page.Body.String()
 		}
 		got, places := show(hostile), strings.Count(show(plain), plain)
-		if strings.Contains(got, "<script") || strings.Count(got, safe) != places || places < 20 {
+		if strings.Count(got, "<script") != 1 || strings.Count(got, safe) != places || places < 20 {
 			t.Errorf("%v: the text is escaped in %d of %d places:\n%s", state, strings.Count(got, safe), places, got)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/baton/baton/internal/diagnose"
+	"github.com/baton/baton/internal/election"
 	"github.com/baton/baton/sentinel"
 )
 
@@ -28,9 +30,8 @@ type page struct {
 	Now    time.Time
 	Paused bool
 
-	Tone             tone
-	Headline, Reason string
-	Problems         []ProblemStatus
+	Next, Current verdict
+	Problems      []ProblemStatus
 
 	Nodes, Sentinels, Names []row
 	// Master is empty unless clients are let through to it.
@@ -54,7 +55,7 @@ func newPage(r *Report, now time.Time, paused bool) page {
 		Report: r, Now: now, Paused: paused, Master: status.Master, Problems: status.Problems,
 		Names: convert(status.Names, nameRow), Clients: r.connections(),
 	}
-	for _, n := range status.Nodes {
+	for _, n := range r.Snapshot.Nodes {
 		if n.Name == p.Master {
 			p.Nodes = slices.Insert(p.Nodes, 0, nodeRow(n, true))
 			continue
@@ -66,49 +67,35 @@ func newPage(r *Report, now time.Time, paused bool) page {
 		}
 	}
 	p.Sentinels, p.Agreeing, p.Voters = sentinelRows(r.Snapshot.Sentinels)
-	p.Tone, p.Headline, p.Reason = verdict(r, len(p.Problems))
+	p.Next, p.Current = outlookVerdict(r.NextFailover()), p.stateVerdict()
 	return p
 }
 
-func verdict(r *Report, problems int) (colour tone, headline, reason string) {
-	switch s := r.Snapshot; {
-	case r.Draining:
-		return calm, "Draining", "baton is shutting down"
-	case s.State == sentinel.Starting:
-		return calm, "Starting", s.Reason
-	case s.State == sentinel.Holding:
-		return warn, "Holding clients", s.Reason
-	case s.State == sentinel.Down:
-		return bad, "No master", s.Reason
-	case s.Degraded:
-		return warn, "Degraded", "clients reach a master that no Sentinel vouches for"
-	case problems == 1:
-		return warn, "Serving, with 1 problem", "clients still reach the master"
-	case problems > 1:
-		return warn, fmt.Sprintf("Serving, with %d problems", problems), "clients still reach the master"
-	default:
-		return good, "Serving", "clients reach the master"
-	}
-}
-
-func nodeRow(n NodeStatus, served bool) row {
-	r := row{Name: n.Name, Error: n.Error, Facts: []string{resolved(n.Name, n.Address)}}
+func nodeRow(n sentinel.Node, served bool) row {
+	r := row{Name: n.Name, Error: n.Error, Facts: []string{resolved(n.Name, n.Addr)}}
+	backlog := election.Backlog(n.Backlog)
 	switch {
 	case !n.Up:
 		r.Tone, r.Verdict = bad, "failing"
 	case n.Loading:
 		r.Tone, r.Verdict = warn, "loading"
-	case served && n.Writable:
-		r.Tone, r.Verdict = good, "master"
+	case served && !n.Writable:
+		r.Tone, r.Verdict = bad, "master, refuses writes"
+	case served && n.Full:
+		r.Tone, r.Verdict = bad, "master, at maxclients"
 	case served:
-		r.Tone, r.Verdict = warn, "master, refuses writes"
-	case n.Role == string(sentinel.RoleMaster):
+		r.Tone, r.Verdict = good, "master"
+	case n.Role == sentinel.RoleMaster:
 		r.Tone, r.Verdict = warn, "says master, not used"
-	case n.Linked:
-		r.Tone, r.Verdict = calm, "replica"
-		r.Facts = append(r.Facts, count(n.LagBytes)+" bytes behind")
-	default:
+	case !n.Linked:
 		r.Tone, r.Verdict = warn, "replica, not linked"
+	case diagnose.Lags(backlog):
+		r.Tone, r.Verdict = warn, "replica, lags"
+	default:
+		r.Tone, r.Verdict = calm, "replica"
+	}
+	if n.Linked {
+		r.Facts = append(r.Facts, diagnose.DescribeLag(backlog))
 	}
 	if n.Version != "" {
 		r.Facts = append(r.Facts, "version "+n.Version)
@@ -141,10 +128,14 @@ func sentinelRow(s sentinel.Sentinel) row {
 		// What it last said is of no use now.
 		r.Tone, r.Verdict = bad, "failing"
 		return r
+	case s.Tilt:
+		r.Tone, r.Verdict = warn, "in TILT"
 	case s.FailingOver:
 		r.Tone, r.Verdict = warn, "failing over"
 	case s.MasterDown:
 		r.Tone, r.Verdict = warn, "sees its master down"
+	case s.Agrees && !s.Subscribed:
+		r.Tone, r.Verdict = warn, "agrees"
 	case s.Agrees:
 		r.Tone, r.Verdict = good, "agrees"
 	default:
@@ -181,12 +172,17 @@ func resolved(name string, address netip.AddrPort) string {
 }
 
 // title leads with the state, which is all that a narrow tab shows.
-func (p page) title() string { return p.Headline + " · " + cmp.Or(p.Snapshot.Group, "baton") }
+func (p page) title() string {
+	parts := []string{p.Current.Headline, p.Snapshot.Group, cmp.Or(p.Instance, "baton")}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
+}
 
 // age is the time since then, in its two largest units.
-func (p page) age(then time.Time) string {
+func (p page) age(then time.Time) string { return span(p.Now.Sub(then)) }
+
+func span(d time.Duration) string {
 	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
-	switch s := int64(max(p.Now.Sub(then), 0) / time.Second); {
+	switch s := int64(max(d, 0) / time.Second); {
 	case s < minute:
 		return fmt.Sprintf("%ds", s)
 	case s < hour:
@@ -213,4 +209,17 @@ func count[N int64 | uint64](n N) string {
 
 func utc(t time.Time) string { return t.UTC().Format(time.DateTime + " UTC") }
 
-func holdLength(seconds float64) string { return strconv.FormatFloat(seconds, 'f', 2, 64) + "s" }
+func holdLength(seconds float64) string {
+	if d := time.Duration(seconds * float64(time.Second)); d >= time.Minute {
+		return span(d)
+	}
+	return strconv.FormatFloat(seconds, 'f', 2, 64) + "s"
+}
+
+// events falls back on the failovers, for a caller that keeps nothing else.
+func (p page) events() []Event {
+	if len(p.History.Events) > 0 {
+		return p.History.Events
+	}
+	return convert(p.History.Recent, func(f Failover) Event { return Event{KindFailover, f} })
+}

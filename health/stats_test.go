@@ -14,12 +14,17 @@ import (
 // These states pass too quickly, or come too late, for the tests in a browser.
 func TestStatsPageStates(t *testing.T) {
 	for want, report := range map[string]Report{
-		"<h1>Starting</h1>":        {Snapshot: &sentinel.Snapshot{}},
-		"<h1>Holding clients</h1>": {Snapshot: &sentinel.Snapshot{State: sentinel.Holding}},
-		"<h1>Draining</h1>":        {Snapshot: &sentinel.Snapshot{}, Draining: true},
-		"writes may be lost":       {Snapshot: &sentinel.Snapshot{}, History: History{Recent: []Failover{{}}}},
-		"up 2d 3h":                 {Snapshot: &sentinel.Snapshot{}, Started: time.Now().Add(-51 * time.Hour)},
-		"<dd>1,234,567</dd>":       {Snapshot: &sentinel.Snapshot{}, Ports: []Port{{"master", proxy.Stats{Accepted: 1234567, Limit: 1}}}},
+		">Starting</h1>":      {Snapshot: &sentinel.Snapshot{}, Started: time.Now()},
+		">Slow to start</h1>": {Snapshot: &sentinel.Snapshot{}, Started: time.Now().Add(-time.Minute)},
+		">Stuck</h1>":         {Snapshot: &sentinel.Snapshot{}, Stuck: "the watcher"},
+		">Serving, unsettled</h1>": {Snapshot: &sentinel.Snapshot{
+			State: sentinel.Serving, Master: &sentinel.Node{Contact: sentinel.Contact{Up: true}, Writable: true}, Sentinels: []sentinel.Sentinel{{}},
+		}},
+		">Holding clients</h1>": {Snapshot: &sentinel.Snapshot{State: sentinel.Holding}},
+		">Draining</h1>":        {Snapshot: &sentinel.Snapshot{}, Draining: true},
+		"writes may be lost":    {Snapshot: &sentinel.Snapshot{}, History: History{Recent: []Failover{{}}}},
+		"up 2d 3h":              {Snapshot: &sentinel.Snapshot{}, Started: time.Now().Add(-51 * time.Hour)},
+		"<dd>1,234,567</dd>":    {Snapshot: &sentinel.Snapshot{}, Ports: []Port{{"master", proxy.Stats{Accepted: 1234567, Limit: 1}}}},
 		"limit is reached": {
 			Snapshot: &sentinel.Snapshot{},
 			Ports:    []Port{{"master", proxy.Stats{Open: 1, Limit: 2}}, {"replica", proxy.Stats{Open: 1, Limit: 2}}},

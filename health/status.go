@@ -10,7 +10,9 @@ import (
 
 // Status is the body of /status. Its lists are never null.
 type Status struct {
-	Version string `json:"version"`
+	NextFailover OutlookStatus `json:"next_failover"`
+	Version      string        `json:"version"`
+	Instance     string        `json:"instance"`
 	// State is starting, serving, degraded, holding, down or draining.
 	State  string    `json:"state"`
 	Ready  bool      `json:"ready"`
@@ -28,6 +30,14 @@ type Status struct {
 	// ConnectionLimit is for all ports together.
 	ConnectionLimit int64      `json:"connection_limit"`
 	Failovers       []Failover `json:"failovers"`
+	History         []Event    `json:"history"`
+}
+
+// OutlookStatus answers whether the group is ready for the next failover, as sentinel.Outlook does.
+type OutlookStatus struct {
+	Verdict string   `json:"verdict"`
+	Reason  string   `json:"reason"`
+	Risks   []string `json:"risks"`
 }
 
 // ProblemStatus is something that an operator should look at.
@@ -36,6 +46,8 @@ type ProblemStatus struct {
 	Remedy string `json:"remedy"`
 	// Severity is fail, or warn for one at which baton check would still pass.
 	Severity string `json:"severity"`
+	// Risk is empty unless it bears on the next failover.
+	Risk string `json:"risk"`
 }
 
 // SentinelStatus is one Sentinel's view.
@@ -55,16 +67,17 @@ type SentinelStatus struct {
 
 // NodeStatus is one Redis process.
 type NodeStatus struct {
-	Name     string         `json:"name"`
-	Address  netip.AddrPort `json:"address"`
-	Up       bool           `json:"up"`
-	Role     string         `json:"role"`
-	Version  string         `json:"version"`
-	Loading  bool           `json:"loading"`
-	Writable bool           `json:"writable"`
-	Linked   bool           `json:"linked"`
-	LagBytes int64          `json:"lag_bytes"`
-	Error    string         `json:"error"`
+	Name       string         `json:"name"`
+	Address    netip.AddrPort `json:"address"`
+	Up         bool           `json:"up"`
+	Role       string         `json:"role"`
+	Version    string         `json:"version"`
+	Loading    bool           `json:"loading"`
+	Writable   bool           `json:"writable"`
+	Linked     bool           `json:"linked"`
+	LagBytes   int64          `json:"lag_bytes"`
+	LagSeconds float64        `json:"lag_seconds"`
+	Error      string         `json:"error"`
 }
 
 // NameStatus is one host name.
@@ -84,16 +97,18 @@ type PortStatus struct {
 
 // Status returns the report as /status gives it.
 func (r *Report) Status() Status {
-	s := r.Snapshot
+	s, next := r.Snapshot, r.NextFailover()
 	status := Status{
+		NextFailover: OutlookStatus{next.Verdict, next.Reason, append([]string{}, next.Risks...)},
+		Instance:     r.Instance, History: append([]Event{}, r.History.Events...),
 		Version: r.Version, State: r.State(), Reason: s.Reason, Since: s.Since, Group: s.Group, Epoch: s.Epoch, ConnectionLimit: r.ConnectionLimit(),
 		Failovers: append([]Failover{}, r.History.Recent...),
-		Problems:  convert(r.Problems(), func(p sentinel.Problem) ProblemStatus { return ProblemStatus{p.Cause, p.Remedy, p.Severity} }),
+		Problems:  convert(r.Problems(), func(p sentinel.Problem) ProblemStatus { return ProblemStatus{p.Cause, p.Remedy, p.Severity, p.Risk} }),
 		Sentinels: convert(slices.DeleteFunc(slices.Clone(s.Sentinels), func(v sentinel.Sentinel) bool { return v.Unused }), func(v sentinel.Sentinel) SentinelStatus {
 			return SentinelStatus{v.Name, v.Addr, v.Up, v.Subscribed, v.Master, v.Epoch, v.Agrees, v.MasterDown, v.FailingOver, v.Error, v.Learned}
 		}),
 		Nodes: convert(s.Nodes, func(n sentinel.Node) NodeStatus {
-			return NodeStatus{n.Name, n.Addr, n.Up, string(n.Role), n.Version, n.Loading, n.Writable, n.Linked, n.LagBytes, n.Error}
+			return NodeStatus{n.Name, n.Addr, n.Up, string(n.Role), n.Version, n.Loading, n.Writable, n.Linked, n.Backlog.Bytes, n.Backlog.Age.Round(time.Millisecond).Seconds(), n.Error}
 		}),
 		Names: convert(s.Names, func(n sentinel.Name) NameStatus {
 			return NameStatus{n.Name, append([]netip.Addr{}, n.Addrs...), n.Error}

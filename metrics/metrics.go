@@ -5,11 +5,13 @@
 package metrics
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/diagnose"
 	"github.com/baton/baton/internal/scrape"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/sentinel"
@@ -20,6 +22,7 @@ func NewCollector(report func() *health.Report) prometheus.Collector {
 	return scrape.Collector("baton_", func(s scrape.Writer) {
 		r := report()
 		collectState(s, r)
+		collectOutlook(s, r.NextFailover())
 		collectTraffic(s, r.Ports)
 		collectPeers(s, r.Snapshot)
 	})
@@ -51,11 +54,19 @@ func collectState(s scrape.Writer, r *health.Report) {
 	s.Seconds("hold_seconds_total", "The length of all holds that have ended.", r.History.Held)
 	s.Counter("stalls_total", "Times that baton fell behind, and let nothing pass until it had asked again.", snapshot.Stalls)
 	s.Counter("failovers_total", "Changes of master.", r.History.Failovers)
+	s.Counter("master_restarts_total", "Times that the master restarted and kept its place.", r.History.Restarts)
 	if len(r.History.Recent) > 0 {
 		last := r.History.Recent[0]
 		s.Gauge("last_failover_timestamp_seconds", "When the latest failover began.", float64(last.At.UnixMilli())/1000)
 		s.Gauge("last_failover_hold_seconds", "How long the latest failover held clients.", last.HoldSeconds)
 		s.Flag("last_failover_lossless", "Whether the new master was seen to have every write of the old one.", last.Lossless)
+	}
+}
+
+func collectOutlook(s scrape.Writer, next sentinel.Outlook) {
+	s.Flag("failover_ready", "Whether the group is known to be ready for the next failover.", next.Verdict == diagnose.Ready)
+	for _, risk := range diagnose.Risks() {
+		s.With("risk", risk).Flag("failover_risk", "Whether this stands in the way of the next failover.", slices.Contains(next.Risks, risk))
 	}
 }
 
@@ -113,7 +124,8 @@ func collectPeers(s scrape.Writer, snapshot *sentinel.Snapshot) {
 		isMaster := n.Up && n.Role == sentinel.RoleMaster
 		s.Flag("node_master", "Whether it is up and says it is master.", isMaster)
 		s.Flag("node_linked", "Whether it is a loaded replica, in step with the master.", n.Linked)
-		s.Gauge("node_lag_bytes", "How far a linked replica is behind.", float64(n.LagBytes))
+		s.Gauge("node_lag_bytes", "The bytes that a linked replica is known to lack.", float64(n.Backlog.Bytes))
+		s.Gauge("node_lag_seconds", "The age of the oldest write that a linked replica is known to lack.", n.Backlog.Age.Seconds())
 		if isMaster {
 			masters++
 		}

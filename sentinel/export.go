@@ -41,11 +41,11 @@ func export(v *election.View, group string, listed []entry, problems []diagnose.
 	}
 	for _, n := range v.Names {
 		if !n.Literal() && (n.Error == "" || !v.OnlyLearned(n.Host)) {
-			s.Names = append(s.Names, Name{Name: n.Host, Addrs: addressesOf(v, n), Error: n.Error, Remedy: diagnose.NameRemedy(v, n), Failures: n.Failures, Changes: n.Changes})
+			s.Names = append(s.Names, Name{Name: n.Host, Addrs: addressesOf(v, n), Error: n.Error, Remedy: diagnose.NameRemedy(v, n, group), Failures: n.Failures, Changes: n.Changes})
 		}
 	}
 	for _, p := range problems {
-		s.Problems = append(s.Problems, Problem{Cause: p.Cause, Remedy: p.Remedy, Kind: p.Kind, Subject: p.Subject, Severity: p.Severity})
+		s.Problems = append(s.Problems, Problem{Cause: p.Cause, Remedy: p.Remedy, Kind: p.Kind, Subject: p.Subject, Severity: p.Severity, Risk: p.Risk})
 	}
 	return s
 }
@@ -101,12 +101,12 @@ func exportNode(v *election.View, names []*election.Node) Node {
 	switch {
 	case n.RunID == "":
 	case n.IsMaster:
-		node.Role, node.Writable = RoleMaster, n.Writable
+		node.Role, node.Writable, node.Full = RoleMaster, n.Writable, n.Full()
 	default:
 		// Sentinel kills a replica's clients when it gives it a new master, and they should be moved.
 		node.Role, node.ID = RoleReplica, node.ID+"/"+n.Position.History
 		node.Linked, node.LagBytes, node.Promotable = v.Linked(n), v.Lag(n), v.Promotable(n)
-		node.AwaitsKill = v.AwaitsKill(n)
+		node.AwaitsKill, node.Backlog = v.AwaitsKill(n), Backlog(v.Backlog(n))
 	}
 	return node
 }

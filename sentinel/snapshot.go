@@ -65,10 +65,21 @@ type Snapshot struct {
 	// Nodes has each process once.
 	Nodes []Node
 	Names []Name
-	// Problems has those that have outlasted what a good failover shows of them.
+	// Problems has those that have outlasted what a good failover shows of them, worst first.
 	Problems []Problem
+	// NextFailover is of this moment, so it may know of a risk some seconds before Problems does.
+	NextFailover Outlook
 
 	lease *lease
+}
+
+// Outlook answers whether the group is ready for the next failover.
+type Outlook struct {
+	// Verdict is ready; at_risk, if it may lose writes or be slow; impossible; manual, if there
+	// are no Sentinels; or unknown, as during a failover.
+	Verdict, Reason string
+	// Risks has that of each problem which has one, once, and worst first.
+	Risks []string
 }
 
 // Former is a master that has become a replica of the present one, which has every write that it took.
@@ -114,7 +125,7 @@ type Sentinel struct {
 	DownAfter time.Duration
 	// Tilt says that it has stopped acting for a while, after a stall or a jump of its clock.
 	Tilt bool
-	// QuorumError is why it could not lead a failover. It is asked only with Config.CheckQuorum.
+	// QuorumError is its NOQUORUM answer. It is asked only with Config.CheckQuorum, or if it does not list its peers.
 	QuorumError string
 	// Unused marks the IPv6 address of a name whose Sentinel has only ever answered on IPv4, or the reverse. It is no fault.
 	Unused bool
@@ -148,18 +159,30 @@ type Node struct {
 	Loading        bool
 	// Writable says that a master has the replicas it needs to take writes.
 	Writable bool
+	// Full says that a master had as many clients as its maxclients allows, a few seconds ago at most.
+	Full bool
 	// Linked says that a replica is up, loaded, and in step with the Snapshot's master.
 	Linked bool
 	// Promotable says that a Sentinel might choose this replica in a failover.
 	Promotable bool
 	// AwaitsKill says that a replica's clients are about to be killed, as the last step of a failover.
 	AwaitsKill bool
-	// LagBytes is the bytes that a linked replica is behind, between two queries that are not simultaneous.
+	// LagBytes is the bytes between the latest offsets of the master and a linked replica. It is exact while
+	// the master is paused. Otherwise it also counts what was written between the two queries: show Backlog.
 	LagBytes int64
+	Backlog  Backlog
 	// FenceError is its error to the latest CLIENT PAUSE.
 	FenceError string
 	// CheckedAt is when the latest query began that Redis answered.
 	CheckedAt time.Time
+}
+
+// Backlog is the writes that a linked replica is known to lack: the master had reported them before
+// the replica was asked. The true figures are no smaller.
+type Backlog struct {
+	Bytes int64
+	// Age is that of the oldest.
+	Age time.Duration
 }
 
 // Name is a host name and its last good answer.
@@ -180,4 +203,6 @@ type Problem struct {
 	Kind, Subject string
 	// Severity is fail, or warn for one that does not make the group unhealthy.
 	Severity string
+	// Risk is empty unless it bears on the next failover. Worst first, it is quorum, replica, lag, unheard, fence or demotion.
+	Risk string
 }

@@ -52,7 +52,8 @@ type Config struct {
 	// Discover has the Sentinels that are not given learned from those that are, or with none given, from
 	// their hellos on Nodes. Only the one that leads a failover announces it.
 	Discover bool
-	// Fence pauses the old master's writes during a failover.
+	// Fence pauses the old master's writes during a failover. Every 5 s the master is asked, in a
+	// transaction that is discarded, whether it would permit that, and with Demote, its demotion.
 	Fence bool
 	// Demote, with Fence, makes the old master a replica as soon as the new one has all its writes, and kills its clients 3 s later.
 	Demote bool
@@ -135,6 +136,7 @@ func New(config Config) (*Watcher, error) {
 		asking: probe.Config{
 			Group: config.Group, SentinelAccess: config.SentinelAccess.withTimeout(), NodeAccess: config.NodeAccess.withTimeout(),
 			Resolver: resolve.New(dns), Discover: config.Discover, CheckQuorum: config.CheckQuorum, CheckFence: config.CheckFence,
+			RehearseFence: config.Fence || config.CheckFence, RehearseDemotion: config.Demote,
 		},
 	}
 	w.alarm, err = alarm.New()
@@ -238,12 +240,13 @@ func (w *Watcher) announce(v *election.View, news bool) {
 
 func (w *Watcher) publish(v *election.View) {
 	group, oneOff := w.probes.Group(), w.config.CheckQuorum || w.config.CheckFence
-	current := diagnose.Problems(diagnose.Facts{View: v, Group: group, OneOff: oneOff})
+	current := diagnose.Problems(diagnose.Facts{View: v, Group: group, OneOff: oneOff, Fence: w.asking.RehearseFence})
 	shown := w.reporter.Update(current, v.Now)
 	if oneOff {
 		shown = current
 	}
 	snapshot := export(v, group, w.listed, shown)
+	snapshot.NextFailover = Outlook(diagnose.NextFailover(v, current))
 	snapshot.lease, w.publishedAt = w.lease, v.Now
 	w.snapshot.Store(snapshot)
 	if w.config.Publish != nil {

@@ -24,7 +24,7 @@ func TestCheckAndStatusOfAHealthyGroup(t *testing.T) {
 	cluster, b := start(t, testbed.ClusterOptions{DownAfter: patience})
 	dns := testbed.StartDNS(t)
 	code, output := runCheck(t, "--sentinel", nameSentinels(cluster, dns), "--dns-server", dns.Addr())
-	contains(t, output, "sentinel-2.baton.test", dns.Addr(), "all 3 that answer", "quorum", "replica, lag", "fencing is permitted", "\nhealthy\n")
+	contains(t, output, "sentinel-2.baton.test", dns.Addr(), "all 3 that answer", "quorum", "replica, in step", "fencing is permitted", "\nhealthy\n")
 	if code != 0 || strings.Contains(output, "remedy") {
 		t.Errorf("exit %d:\n%s", code, output)
 	}

@@ -224,7 +224,7 @@ func TestAnUnreachableAnnouncedAddressNamesBothRemedies(t *testing.T) {
 	_, output = runCheck(t, args...)
 	contains(t, output, "NXDOMAIN", "--redis", "--address-map")
 	for _, remedy := range []string{"--redis=" + listed(cluster.Nodes), "--address-map=" + mapped(cluster.Nodes)} {
-		if code, output := runCheck(t, append(args, remedy)...); code != 0 || strings.Contains(output, "remedy") {
+		if code, output := runCheck(t, append(args, remedy)...); code != 0 || strings.Contains(output, "--address-map") {
 			t.Errorf("with %s, exit %d:\n%s", remedy, code, output)
 		}
 	}

@@ -152,7 +152,7 @@ func TestChurnLeavesNothingBehind(t *testing.T) {
 		if round%50 == 0 {
 			cluster.Nodes[0].Restart()
 			cluster.Sentinels[0].Restart()
-			until(t, "the restart is seen", func() bool { return b.Metric("baton_failovers_total") == float64(1+round/50) })
+			until(t, "the restart is seen", func() bool { return b.Metric("baton_master_restarts_total") == float64(1+round/50) })
 		}
 	}
 	waitMetric(t, b, 0, "baton_connections")

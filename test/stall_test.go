@@ -186,7 +186,7 @@ func TestAMasterThatRestartsEmptyIsSaidToHaveLostTheData(t *testing.T) {
 	write()
 	node.Dial().Must("SAVE")
 	node.Restart()
-	waitMetric(t, b, 1, "baton_failovers_total")
+	waitMetric(t, b, 1, "baton_master_restarts_total")
 	if problems := fmt.Sprint(status(t, b).Problems); strings.Contains(problems, "data") {
 		t.Errorf("a master that kept its data: %s", problems)
 	}

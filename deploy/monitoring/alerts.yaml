@@ -24,6 +24,49 @@ spec:
           annotations:
             summary: "{{ $labels.instance }} sees {{ $value }} nodes that say they are master. Run baton check."
 
+        # A Sentinel or a replica that restarts is back well within these times.
+        - alert: BatonNoQuorum
+          expr: baton_failover_risk{risk="quorum"} == 1
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.instance }} sees too few Sentinels for a failover. Its /status says which are missing."
+
+        - alert: BatonNoReplica
+          expr: baton_failover_risk{risk="replica"} == 1
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $labels.instance }} sees no replica that could replace the master. Its /status says why."
+
+        - alert: BatonReplicaLags
+          expr: baton_failover_risk{risk="lag"} == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} sees a replica that is behind, and might be promoted. Its /status says which."
+
+        - alert: BatonSentinelUnheard
+          expr: baton_failover_risk{risk="unheard"} == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.instance }} does not hear a Sentinel that could lead a failover. Its /status says why."
+
+        - alert: BatonFenceRefused
+          expr: baton_failover_risk{risk="fence"} == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "The master would refuse the fence of {{ $labels.instance }}, so a failover may lose writes. Its /status says why."
+
+        - alert: BatonDemotionRefused
+          expr: baton_failover_risk{risk="demotion"} == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "The master would refuse to be demoted by {{ $labels.instance }}. Its /status says why."
+
         # With no master, no Sentinel agrees, and BatonNoMaster says enough.
         - alert: BatonSentinelsDisagree
           expr: >-

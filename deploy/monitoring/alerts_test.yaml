@@ -152,3 +152,99 @@ tests:
             exp_annotations:
               summary: a is at 90% of its connection limit. Raise --max-connections, or add a proxy.
       - {alertname: BatonConnectionsNearLimit, eval_time: 6m}
+
+  - name: the risk "quorum" lasts, and in b passes
+    interval: 1m
+    input_series:
+      - {series: 'baton_failover_risk{instance="a", risk="quorum"}', values: 1x2 0}
+      - {series: 'baton_failover_risk{instance="b", risk="quorum"}', values: 0x1 1 0}
+      - {series: 'baton_failover_risk{instance="b", risk="lag"}', values: 1x3}
+    alert_rule_test:
+      - {alertname: BatonNoQuorum, eval_time: 1m}
+      - alertname: BatonNoQuorum
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, risk: quorum}
+            exp_annotations:
+              summary: a sees too few Sentinels for a failover. Its /status says which are missing.
+      - {alertname: BatonNoQuorum, eval_time: 3m}
+
+  - name: the risk "replica" lasts, and in b passes
+    interval: 1m
+    input_series:
+      - {series: 'baton_failover_risk{instance="a", risk="replica"}', values: 1x5 0}
+      - {series: 'baton_failover_risk{instance="b", risk="replica"}', values: 0x4 1 0}
+      - {series: 'baton_failover_risk{instance="b", risk="lag"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: BatonNoReplica, eval_time: 4m}
+      - alertname: BatonNoReplica
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, risk: replica}
+            exp_annotations:
+              summary: a sees no replica that could replace the master. Its /status says why.
+      - {alertname: BatonNoReplica, eval_time: 6m}
+
+  - name: the risk "lag" lasts, and in b passes
+    interval: 1m
+    input_series:
+      - {series: 'baton_failover_risk{instance="a", risk="lag"}', values: 1x5 0}
+      - {series: 'baton_failover_risk{instance="b", risk="lag"}', values: 0x4 1 0}
+      - {series: 'baton_failover_risk{instance="b", risk="fence"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: BatonReplicaLags, eval_time: 4m}
+      - alertname: BatonReplicaLags
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, risk: lag}
+            exp_annotations:
+              summary: a sees a replica that is behind, and might be promoted. Its /status says which.
+      - {alertname: BatonReplicaLags, eval_time: 6m}
+
+  - name: the risk "unheard" lasts, and in b passes
+    interval: 1m
+    input_series:
+      - {series: 'baton_failover_risk{instance="a", risk="unheard"}', values: 1x5 0}
+      - {series: 'baton_failover_risk{instance="b", risk="unheard"}', values: 0x4 1 0}
+      - {series: 'baton_failover_risk{instance="b", risk="lag"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: BatonSentinelUnheard, eval_time: 4m}
+      - alertname: BatonSentinelUnheard
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, risk: unheard}
+            exp_annotations:
+              summary: a does not hear a Sentinel that could lead a failover. Its /status says why.
+      - {alertname: BatonSentinelUnheard, eval_time: 6m}
+
+  - name: the risk "fence" lasts, and in b passes
+    interval: 1m
+    input_series:
+      - {series: 'baton_failover_risk{instance="a", risk="fence"}', values: 1x5 0}
+      - {series: 'baton_failover_risk{instance="b", risk="fence"}', values: 0x4 1 0}
+      - {series: 'baton_failover_risk{instance="b", risk="lag"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: BatonFenceRefused, eval_time: 4m}
+      - alertname: BatonFenceRefused
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, risk: fence}
+            exp_annotations:
+              summary: The master would refuse the fence of a, so a failover may lose writes. Its /status says why.
+      - {alertname: BatonFenceRefused, eval_time: 6m}
+
+  - name: the risk "demotion" lasts, and in b passes
+    interval: 1m
+    input_series:
+      - {series: 'baton_failover_risk{instance="a", risk="demotion"}', values: 1x5 0}
+      - {series: 'baton_failover_risk{instance="b", risk="demotion"}', values: 0x4 1 0}
+      - {series: 'baton_failover_risk{instance="b", risk="lag"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: BatonDemotionRefused, eval_time: 4m}
+      - alertname: BatonDemotionRefused
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, risk: demotion}
+            exp_annotations:
+              summary: The master would refuse to be demoted by a. Its /status says why.
+      - {alertname: BatonDemotionRefused, eval_time: 6m}

@@ -186,6 +186,7 @@ func (a *app) publish(s *sentinel.Snapshot) {
 
 func (a *app) report() *health.Report {
 	r := &health.Report{
+		Instance: a.instance(), OpenFiles: a.budget.openFiles,
 		Version: a.process.Version, Started: a.started, Draining: a.draining.Load(),
 		Snapshot: a.watcher.Snapshot(), History: *a.journal.history.Load(),
 		Stuck: a.whatIsStuck(), DroppedLogLines: a.logQueue.dropped.Load(), Reloads: *a.reloads.Load(),

@@ -18,7 +18,11 @@ const (
 )
 
 // budget is how the open-files limit is shared out. Nothing is allocated from it.
-type budget struct{ connections, pipes, visitors int }
+type budget struct {
+	connections, pipes, visitors int
+	// openFiles is the limit, if it leaves room for fewer connections than are wanted.
+	openFiles uint64
+}
 
 func shareDescriptors(limit uint64, wanted, perConnection int) budget {
 	pipes := min(limit/32, maxPipes)

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	recentFailovers = 20
+	recentEvents = 20
 	// longHold is past any good planned failover, which is left to its one line.
 	longHold = 3 * time.Second
 	// movePatience is how long a failover's line waits for the last connection to be moved.
@@ -30,6 +30,7 @@ type outage struct {
 	// Once serving again: when, and whom.
 	ended    time.Time
 	to       sentinel.Node
+	epoch    uint64
 	lossless bool
 }
 
@@ -39,8 +40,9 @@ type journal struct {
 	log     *zap.Logger
 	history atomic.Pointer[health.History]
 
-	// master was the last to be served.
+	// master was the last to be served, at epoch.
 	master sentinel.Node
+	epoch  uint64
 	// A failover is counted from the check of the master before the latest, because
 	// a crash closes clients sooner than any check can tell of it.
 	atPreviousCheck, atLatestCheck proxy.Stats
@@ -64,7 +66,7 @@ func (j *journal) note(s *sentinel.Snapshot, stats proxy.Stats, now time.Time) {
 	}
 	if j.outage == nil && serving && s.Master.ID == j.master.ID {
 		if s.Master.CheckedAt.After(j.master.CheckedAt) {
-			j.master, j.atPreviousCheck, j.atLatestCheck = *s.Master, j.atLatestCheck, stats
+			j.master, j.epoch, j.atPreviousCheck, j.atLatestCheck = *s.Master, s.Epoch, j.atLatestCheck, stats
 		}
 		return
 	}
@@ -76,7 +78,7 @@ func (j *journal) note(s *sentinel.Snapshot, stats proxy.Stats, now time.Time) {
 		return
 	}
 	o := j.outage
-	o.ended, o.to, o.lossless = now, *s.Master, s.Inherits == j.master.ID || s.Master.RunID == j.master.RunID
+	o.ended, o.to, o.epoch, o.lossless = now, *s.Master, s.Epoch, s.Inherits == j.master.ID || s.Master.RunID == j.master.RunID
 	if j.master.ID == "" || !stats.Moving {
 		j.finish(stats)
 	}
@@ -97,43 +99,74 @@ func (j *journal) complain(s *sentinel.Snapshot, now time.Time) {
 	case s.State == sentinel.Down && o.said != sentinel.Down:
 		j.log.Error("no master: clients get MASTERDOWN", zap.String("cause", s.Reason), zap.String("remedy", remedy))
 		o.said = s.State
+		if j.master.ID == "" {
+			o.why = s.Reason // the first was only that nobody had answered yet
+		}
 	case s.State == sentinel.Holding && o.said != sentinel.Holding && now.Sub(o.began) > longHold:
 		j.log.Warn("clients are being held", zap.String("cause", s.Reason), zap.String("remedy", "if it lasts, "+remedy))
 		o.said = s.State
 	}
 }
 
+// kind says what the outage was, once it has ended.
+func (j *journal) kind(o *outage) string {
+	switch from := j.master; {
+	case from.ID == "":
+		return health.KindOutage
+	case from.RunID == o.to.RunID && o.said == sentinel.Starting:
+		return health.KindHold
+	case from.RunID == o.to.RunID:
+		return health.KindOutage
+	case from.Name == o.to.Name && o.epoch <= j.epoch:
+		return health.KindRestart
+	}
+	return health.KindFailover
+}
+
 func (j *journal) finish(stats proxy.Stats) {
 	o, from := j.outage, j.master
 	held := o.ended.Sub(o.began).Round(time.Millisecond)
-	record := health.Failover{
+	event := health.Event{Kind: j.kind(o), Failover: health.Failover{
 		At: o.began, From: from.Name, To: o.to.Name, Why: o.why, HoldSeconds: held.Seconds(),
 		Moved: stats.Moved - j.atPreviousCheck.Moved, Closed: stats.Dropped - j.atPreviousCheck.Dropped, Lossless: o.lossless,
-	}
+	}}
 	closedFor := zap.Dict("closed_for", reasons(stats, j.atPreviousCheck)...)
-	j.outage, j.master, j.atPreviousCheck, j.atLatestCheck = nil, o.to, stats, stats
+	j.outage, j.master, j.epoch, j.atPreviousCheck, j.atLatestCheck = nil, o.to, o.epoch, stats, stats
 	if from.ID == "" {
+		// A start is no event unless clients were refused.
+		if o.said == sentinel.Down {
+			j.update(func(h *health.History) { h.Events = prepend(event, h.Events) })
+		}
 		j.log.Info("serving", zap.String("master", o.to.Name))
 		return
 	}
-	changed := from.RunID != o.to.RunID
 	j.update(func(h *health.History) {
-		h.Held += held
-		if changed {
-			h.Failovers++
-			h.Recent = slices.Concat([]health.Failover{record}, h.Recent[:min(len(h.Recent), recentFailovers-1)])
+		h.Held, h.Events = h.Held+held, prepend(event, h.Events)
+		switch event.Kind {
+		case health.KindFailover:
+			h.Failovers, h.Recent = h.Failovers+1, prepend(event.Failover, h.Recent)
+		case health.KindRestart:
+			h.Restarts++
 		}
 	})
-	counts := []zap.Field{zap.String("why", o.why), zap.Duration("hold", held), zap.Uint64("moved", record.Moved), zap.Uint64("closed", record.Closed)}
-	if record.Closed > 0 {
+	counts := []zap.Field{zap.String("why", o.why), zap.Duration("hold", held), zap.Uint64("moved", event.Moved), zap.Uint64("closed", event.Closed)}
+	if event.Closed > 0 {
 		counts = append(counts, closedFor)
 	}
-	if !changed {
-		j.log.Info("serving the same master again", append([]zap.Field{zap.String("master", o.to.Name)}, counts...)...)
-		return
+	switch master := []zap.Field{zap.String("master", o.to.Name)}; event.Kind {
+	case health.KindFailover:
+		ends := []zap.Field{zap.String("from", from.Name), zap.String("to", o.to.Name)}
+		j.log.Info("failover", slices.Concat(ends, counts, []zap.Field{zap.Bool("lossless", o.lossless)})...)
+	case health.KindRestart:
+		j.log.Info("the master restarted", slices.Concat(master, counts)...)
+	default:
+		j.log.Info("serving the same master again", slices.Concat(master, counts)...)
 	}
-	ends := []zap.Field{zap.String("from", from.Name), zap.String("to", o.to.Name)}
-	j.log.Info("failover", slices.Concat(ends, counts, []zap.Field{zap.Bool("lossless", o.lossless)})...)
+}
+
+// prepend leaves older as it is, for those who still read it.
+func prepend[T any](newest T, older []T) []T {
+	return slices.Concat([]T{newest}, older[:min(len(older), recentEvents-1)])
 }
 
 // reasons counts the clients that were closed since before, by reason.

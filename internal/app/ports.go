@@ -61,6 +61,7 @@ func (a *app) openPorts(listeners []reload.Listener) ([]reload.Listener, error) 
 	share := shareDescriptors(usable, s.MaxConnections, 2+2*tunnels)
 	a.budget = share
 	if share.connections < s.MaxConnections {
+		a.budget.openFiles, common.Remedies.Limit = limit.Cur, diagnose.OpenFilesRemedy(limit.Cur)
 		a.log.Info("--max-connections is lowered to fit the open-files limit", zap.Int("max_connections", share.connections), zap.Uint64("open_files", limit.Cur))
 	}
 	common.Limit, common.Pipes = proxy.NewLimit(share.connections), share.pipes/len(s.Ports)

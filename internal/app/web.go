@@ -62,9 +62,7 @@ func (a *app) openSites(listeners []reload.Listener) {
 		if s.Metrics {
 			s.mux.Handle("GET /metrics", scrape)
 		}
-		if s.Stats {
-			s.mux.Handle("GET /stats", health.StatsHandler(a.report))
-		}
+		a.addPage(s)
 		a.sites = append(a.sites, s)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/baton/baton/health"
 	"github.com/baton/baton/internal/diagnose"
 	"github.com/baton/baton/internal/resolve"
 	"github.com/baton/baton/sentinel"
@@ -18,6 +19,8 @@ import (
 const (
 	// settleTime is how long a complete picture without a master may take to get one.
 	settleTime = 1500 * time.Millisecond
+	// recheckInterval is the pace of the nodes' polls meanwhile.
+	recheckInterval = 100 * time.Millisecond
 	// timeLimit is above a search through DNS, a Sentinel and a node that are each as slow as baton allows.
 	timeLimit = 20 * time.Second
 )
@@ -31,7 +34,7 @@ const (
 
 // Step is one thing that was looked at.
 type Step struct {
-	// Kind is setting, dns, sentinel, agreement, quorum, node, master or fence.
+	// Kind is setting, dns, sentinel, agreement, quorum, node, master, fence or demotion.
 	Kind    string `json:"kind"`
 	Subject string `json:"subject"`
 	Result  string `json:"result"`
@@ -41,19 +44,24 @@ type Step struct {
 
 // Report is the output of `baton check --json`.
 type Report struct {
-	Healthy bool   `json:"healthy"`
-	Master  string `json:"master"`
-	Steps   []Step `json:"steps"`
+	NextFailover health.OutlookStatus `json:"next_failover"`
+	Healthy      bool                 `json:"healthy"`
+	Master       string               `json:"master"`
+	Steps        []Step               `json:"steps"`
 }
 
-// Run never fences and never writes. earlier are steps to list first.
-func Run(ctx context.Context, config sentinel.Config, earlier []Step) (*Report, error) {
+// Run never fences and never writes. settings are the steps that were taken before it.
+func Run(ctx context.Context, config sentinel.Config, settings []Step) (*Report, error) {
 	config.Fence, config.CheckFence, config.CheckQuorum = false, config.Fence, true
 	snapshot, err := observe(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	r := &Report{Steps: slices.Concat(earlier, lookUp(ctx, config.DNSServers, snapshot.Names), steps(snapshot, config.CheckFence))}
+	names := lookUp(ctx, config.DNSServers, snapshot.Names)
+	r := &Report{NextFailover: (&health.Report{Snapshot: snapshot}).Status().NextFailover}
+	// A name that fails is the cause of whatever is behind it.
+	r.Steps = slices.Concat(having(names, Fail), steps(snapshot, config.CheckFence), settings, having(names, Warn), having(names, OK))
+	r.Steps = slices.Concat(having(r.Steps, Fail, Warn), having(r.Steps, OK))
 	r.Healthy = !slices.ContainsFunc(r.Steps, failed)
 	if snapshot.State == sentinel.Serving {
 		r.Master = snapshot.Master.Name
@@ -61,23 +69,35 @@ func Run(ctx context.Context, config sentinel.Config, earlier []Step) (*Report, 
 	return r, nil
 }
 
+func having(steps []Step, results ...string) []Step {
+	return slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return !slices.Contains(results, s.Result) })
+}
+
 // observe runs the same watcher as the proxy does, until it has asked everyone.
 func observe(ctx context.Context, config sentinel.Config) (*sentinel.Snapshot, error) {
 	ctx, done := context.WithTimeout(ctx, timeLimit)
 	defer done()
 	var seen *sentinel.Snapshot
-	var completeAt time.Time
+	var watcher *sentinel.Watcher
+	var completeAt, recheckedAt time.Time
 	config.Publish = func(s *sentinel.Snapshot) {
 		if ctx.Err() != nil {
 			return // the probes are being stopped, which is no fault of their peers
 		}
 		seen = s
-		if !s.AllTried || completeAt.IsZero() {
+		if !s.AllTried {
+			completeAt = time.Time{}
+		} else if completeAt.IsZero() {
 			completeAt = time.Now()
 		}
 		listening := !slices.ContainsFunc(s.Sentinels, func(v sentinel.Sentinel) bool { return v.Up && !v.Subscribed })
-		if s.AllTried && (s.State == sentinel.Serving && listening || time.Since(completeAt) > settleTime) {
+		switch {
+		case !s.AllTried:
+		case s.State == sentinel.Serving && listening && measured(s, completeAt) || time.Since(completeAt) > settleTime:
 			done()
+		case time.Since(recheckedAt) > recheckInterval:
+			recheckedAt = time.Now()
+			watcher.Recheck()
 		}
 	}
 	watcher, err := sentinel.New(config)
@@ -87,6 +107,14 @@ func observe(ctx context.Context, config sentinel.Config) (*sentinel.Snapshot, e
 	seen = watcher.Snapshot()
 	watcher.Run(ctx)
 	return seen, nil
+}
+
+// measured reports whether the next failover has been judged, and each linked replica has what the master had at
+// that time. Both take a second answer. A replica that has not is watched for settleTime, which shows whether it lags.
+func measured(s *sentinel.Snapshot, since time.Time) bool {
+	return s.NextFailover.Verdict != diagnose.Unknown && !slices.ContainsFunc(s.Nodes, func(n sentinel.Node) bool {
+		return n.Up && (!n.CheckedAt.After(since) || n.Backlog.Bytes > 0)
+	})
 }
 
 // lookUp asks each DNS server alone for each name, since a dead one hides behind a live one.
@@ -122,6 +150,7 @@ func lookUp(ctx context.Context, configured []string, names []sentinel.Name) []S
 
 // Print writes the report for a person.
 func (r *Report) Print(w io.Writer) {
+	fmt.Fprintln(w, describeOutlook(r.NextFailover))
 	for _, s := range r.Steps {
 		text := s.Detail
 		if name, _, _ := strings.Cut(s.Subject, " "); s.Result == OK || !strings.Contains(text, name) {
@@ -129,7 +158,7 @@ func (r *Report) Print(w io.Writer) {
 		}
 		fmt.Fprintf(w, "%-4s  %-9s  %s\n", s.Result, s.Kind, Printable(text))
 		if s.Remedy != "" {
-			fmt.Fprintf(w, "%17sremedy: %s\n", "", s.Remedy)
+			fmt.Fprintf(w, "%17sremedy: %s\n", "", Printable(s.Remedy))
 		}
 	}
 	if r.Healthy {

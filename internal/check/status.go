@@ -9,10 +9,19 @@ import (
 	"unicode"
 
 	"github.com/baton/baton/health"
+	"github.com/baton/baton/internal/diagnose"
+	"github.com/baton/baton/internal/election"
 )
 
 // PrintStatus writes a status for a person.
 func PrintStatus(w io.Writer, s *health.Status) {
+	// An older baton does not say.
+	if s.NextFailover.Verdict != "" {
+		fmt.Fprintln(w, describeOutlook(s.NextFailover))
+	}
+	for _, p := range s.Problems {
+		fmt.Fprintf(w, "problem: %s\n  remedy: %s\n", Printable(p.Cause), Printable(p.Remedy))
+	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	defer table.Flush()
 	row := func(kind, subject, detail string) {
@@ -23,6 +32,9 @@ func PrintStatus(w io.Writer, s *health.Status) {
 			return "down: " + problem
 		}
 		return detail
+	}
+	if s.Instance != "" {
+		row("instance", s.Instance, "baton "+s.Version)
 	}
 	row("state", s.State, strings.TrimSpace("since "+s.Since.Format(time.RFC3339)+" "+s.Reason))
 	group := fmt.Sprintf("group %s, epoch %d", s.Group, s.Epoch)
@@ -39,19 +51,30 @@ func PrintStatus(w io.Writer, s *health.Status) {
 	for _, n := range s.Nodes {
 		detail := n.Role
 		if n.Linked {
-			detail += fmt.Sprintf(", lag %d bytes", n.LagBytes)
+			detail += ", " + diagnose.DescribeLag(election.Backlog{Bytes: n.LagBytes, Age: time.Duration(n.LagSeconds * float64(time.Second))})
 		}
 		row("node", n.Name, orError(n.Error, detail))
 	}
 	for _, n := range s.Names {
 		row("dns", n.Name, orError(n.Error, fmt.Sprint(n.Addresses)))
 	}
-	for _, f := range s.Failovers {
-		row("failover", f.At.Format(time.RFC3339), fmt.Sprintf("%s to %s, held %.1f s, %d moved, %d closed", f.From, f.To, f.HoldSeconds, f.Moved, f.Closed))
+	events := s.History
+	if events == nil {
+		for _, f := range s.Failovers {
+			events = append(events, health.Event{Kind: health.KindFailover, Failover: f})
+		}
 	}
-	for _, p := range s.Problems {
-		row("problem", "", p.Cause+"; "+p.Remedy)
+	for _, e := range events {
+		who := e.To
+		if e.Kind == health.KindFailover {
+			who = e.From + " to " + e.To
+		}
+		row(Printable(e.Kind), e.At.Format(time.RFC3339), fmt.Sprintf("%s, lasted %.1f s, %d moved, %d closed", who, e.HoldSeconds, e.Moved, e.Closed))
 	}
+}
+
+func describeOutlook(next health.OutlookStatus) string {
+	return Printable(fmt.Sprintf("next failover: %s: %s", strings.ReplaceAll(next.Verdict, "_", " "), next.Reason))
 }
 
 // Printable keeps a peer's text from steering the terminal.

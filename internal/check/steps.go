@@ -5,33 +5,28 @@ import (
 	"slices"
 
 	"github.com/baton/baton/internal/diagnose"
+	"github.com/baton/baton/internal/election"
 	"github.com/baton/baton/sentinel"
 )
 
-// steps lists what was looked at, with the snapshot's problems in place of the things that have any.
+// steps lists the snapshot's problems, which come worst first, and then the things that have none.
 func steps(s *sentinel.Snapshot, withFence bool) []Step {
-	// lookUp gives the steps of DNS, one for each server.
-	problems := slices.DeleteFunc(slices.Clone(s.Problems), func(p sentinel.Problem) bool { return p.Kind == diagnose.DNS })
-	var all []Step
-	take := func(belongs func(sentinel.Problem) bool) (taken int) {
-		for _, p := range problems {
-			if belongs(p) {
-				all = append(all, Step{p.Kind, p.Subject, p.Severity, p.Cause, p.Remedy})
-				taken++
-			}
+	var problems, rest []Step
+	for _, p := range s.Problems {
+		// lookUp gives the steps of DNS, one for each server.
+		if p.Kind != diagnose.DNS {
+			problems = append(problems, Step{p.Kind, p.Subject, p.Severity, p.Cause, p.Remedy})
 		}
-		problems = slices.DeleteFunc(problems, belongs)
-		return taken
 	}
 	for _, step := range lookedAt(s, withFence) {
 		oneOfMany := step.Kind == diagnose.Sentinel || step.Kind == diagnose.Node
-		found := take(func(p sentinel.Problem) bool { return p.Kind == step.Kind && (!oneOfMany || p.Subject == step.Subject) })
-		if found == 0 || step.Result == Fail && !slices.ContainsFunc(all[len(all)-found:], failed) {
-			all = append(all, step)
+		if !slices.ContainsFunc(problems, func(p Step) bool {
+			return p.Kind == step.Kind && (!oneOfMany || p.Subject == step.Subject) && (failed(p) || !failed(step))
+		}) {
+			rest = append(rest, step)
 		}
 	}
-	take(func(sentinel.Problem) bool { return true })
-	return all
+	return slices.Concat(problems, rest)
 }
 
 func failed(s Step) bool { return s.Result == Fail }
@@ -91,7 +86,7 @@ func nodeStep(n sentinel.Node) Step {
 	case !n.Up:
 		step.Result, step.Detail, step.Remedy = Fail, notAsked, seeAbove
 	case n.Linked:
-		step.Detail = fmt.Sprintf("credentials accepted; replica, lag %d bytes; version %s", n.LagBytes, n.Version)
+		step.Detail = fmt.Sprintf("credentials accepted; replica, %s; version %s", diagnose.DescribeLag(election.Backlog(n.Backlog)), n.Version)
 	default:
 		step.Detail = fmt.Sprintf("credentials accepted; %s; version %s", n.Role, n.Version)
 	}

@@ -3,6 +3,8 @@
 package diagnose
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/baton/baton/internal/election"
@@ -38,11 +40,20 @@ const (
 // FullRemedy is for clients that meet the connection limit.
 const FullRemedy = "raise --max-connections, or look for a client that leaks connections"
 
+// OpenFilesRemedy takes its place where the open-files limit is what sets the connection limit.
+func OpenFilesRemedy(openFiles uint64) string {
+	return fmt.Sprintf("raise the open-files limit, since %d leaves room for no more (ulimit -n, LimitNOFILE); or look for a client that leaks connections", openFiles)
+}
+
 // Problem is something that an operator should look at.
 type Problem struct {
 	Kind, Subject, Severity string
 	Cause, Remedy           string
-	grace                   time.Duration
+	// Risk is empty unless it bears on the next failover.
+	Risk string
+	// hurts says that clients or their data suffer from it now.
+	hurts bool
+	grace time.Duration
 	// key tells it from the subject's other problems, where the words of its cause vary while it lasts.
 	key string
 }
@@ -54,24 +65,35 @@ type Facts struct {
 	Group string
 	// OneOff is for a single look, at which a failover excuses nothing.
 	OneOff bool
+	// Fence says that a failover is to be fenced, by this process or by the one that it checks for.
+	Fence bool
+	// OpenFiles is the limit on descriptors, if that is what sets ConnectionLimit.
+	OpenFiles uint64
 	// Connections is the clients of all ports, and ConnectionLimit the most there may be.
 	Connections, ConnectionLimit int64
 }
 
-// Problems lists what is wrong now.
+// Problems lists what is wrong now, worst first.
 func Problems(f Facts) []Problem {
 	var all list
 	if f.View != nil {
+		all.names(f.View, f.Group)
 		all.sentinels(f.View)
 		all.unheard(f.View)
 		all.hellos(f.View, f.Group)
 		all.agreement(f.View, f.Group)
-		all.nodes(f.View, f.OneOff)
-		all.names(f.View)
+		all.groups(f.View, f.Group)
+		all.nodes(f.View, f)
+		all.handover(f.View, f)
 	}
 	if f.ConnectionLimit > 0 && f.Connections >= f.ConnectionLimit {
-		all.add(Problem{Kind: Connections, Severity: Fail, Cause: "the connection limit is reached, and new clients are turned away", Remedy: FullRemedy})
+		p := Problem{Kind: Connections, Severity: Fail, hurts: true, Cause: "the connection limit is reached, and new clients are turned away", Remedy: FullRemedy}
+		if f.OpenFiles > 0 {
+			p.Remedy = OpenFilesRemedy(f.OpenFiles)
+		}
+		all.add(p)
 	}
+	slices.SortStableFunc(all, func(a, b Problem) int { return a.rank() - b.rank() })
 	return all
 }
 
@@ -79,10 +101,10 @@ type list []Problem
 
 func (l *list) add(p Problem) { *l = append(*l, p) }
 
-func (l *list) names(v *election.View) {
+func (l *list) names(v *election.View, group string) {
 	for _, n := range v.Names {
 		if n.Error != "" && !v.OnlyLearned(n.Host) {
-			l.add(Problem{Kind: DNS, Subject: n.Host, Severity: Fail, Cause: n.Error, Remedy: NameRemedy(v, n)})
+			l.add(Problem{Kind: DNS, Subject: n.Host, Severity: Fail, Cause: n.Error, Remedy: NameRemedy(v, n, group)})
 		}
 	}
 }

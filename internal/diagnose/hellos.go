@@ -35,7 +35,7 @@ func (l *list) hellos(v *election.View, group string) {
 	const maxShown = 5
 	groups := v.GroupsHeard()
 	shown := groups[:min(len(groups), maxShown)]
-	p := Problem{Kind: Sentinel, Subject: "group", Severity: Fail, key: "group", Remedy: "set --master-name to the one to follow, and list only its nodes"}
+	p := Problem{Kind: Sentinel, Subject: "group", Severity: Fail, key: "group", Remedy: "set --master-name to the one to follow, and list only its nodes; " + oneGroup}
 	switch {
 	case v.Config.Group == "" && len(groups) > 1:
 		p.Cause = fmt.Sprintf("the nodes carry the hellos of several groups, %.80q, and no group name is set", shown)

@@ -10,10 +10,14 @@ import (
 	"github.com/baton/baton/internal/fault"
 )
 
-const (
-	noEventsRemedy = "allow the Sentinel user SUBSCRIBE, PING and all channels"
-	remonitor      = "send it SENTINEL REMOVE, and SENTINEL MONITOR with the present master; SENTINEL RESET would keep its master and epoch"
-)
+const remonitor = "send it SENTINEL REMOVE, and SENTINEL MONITOR with the present master; SENTINEL RESET would keep its master and epoch"
+
+func subscriptionRemedy(f fault.Fault) string {
+	if f.Kind == fault.Full || f.Kind == fault.NoDescriptors {
+		return SentinelRemedy(f)
+	}
+	return "allow the Sentinel user SUBSCRIBE, PING and all channels"
+}
 
 // SentinelSubject is the Subject of the problems of the Sentinel at one address of name.
 func SentinelSubject(name string, addr netip.AddrPort) string {
@@ -38,7 +42,7 @@ func sentinelProblem(v *election.View, s *election.Sentinel) (Problem, bool) {
 	case s.Learned && (!s.Answering(v.Now) || !s.Subscribed):
 		// It matters only if it is alive, and then it is among the unheard.
 	case s.Fault.Failed() && !v.Unused(s):
-		return Problem{Severity: Fail, Cause: ": " + s.Fault.Text, Remedy: SentinelRemedy(s.Fault)}, true
+		return Problem{Severity: Fail, Risk: silenceRisk(v), Cause: ": " + s.Fault.Text, Remedy: SentinelRemedy(s.Fault)}, true
 	case !s.Answering(v.Now):
 	case s.Stray:
 		return Problem{
@@ -48,19 +52,19 @@ func sentinelProblem(v *election.View, s *election.Sentinel) (Problem, bool) {
 		}, true
 	case !s.Subscribed:
 		return Problem{
-			Severity: Fail, grace: shortGrace, key: "no events",
+			Severity: Fail, Risk: Unheard, grace: shortGrace, key: "no events",
 			Cause:  " sends no events, so a failover may be seen too late to save its writes: " + cmp.Or(s.SubscriptionFault.Text, "it has not confirmed the subscription"),
-			Remedy: noEventsRemedy,
+			Remedy: subscriptionRemedy(s.SubscriptionFault),
 		}, true
 	case v.State == election.Serving && v.FailsOver(s) && s.Failover.Stage == election.Selected:
 		return Problem{
-			Severity: Fail, key: "promoting",
+			Severity: Fail, hurts: true, key: "promoting",
 			Cause:  fmt.Sprintf(" still waits to promote %s, and clients are back on %s: if it succeeds, their writes may be lost", s.Failover.Candidate, v.Master.Address),
 			Remedy: "stop that replica, or send this Sentinel SENTINEL RESET, which withdraws the failover",
 		}, true
 	case s.Tilt:
 		return Problem{
-			Severity: Warn, Cause: " is in TILT, so it leads no failover and its down flags are not believed",
+			Severity: Warn, Risk: tiltRisk(v, s), Cause: " is in TILT, so it leads no failover and its down flags are not believed",
 			Remedy: "it ends 30 s after the last stall or jump of its clock; if it recurs, give that Sentinel more CPU or a steady clock",
 		}, true
 	case s.MasterDown && v.Lagging() == nil:
@@ -88,14 +92,14 @@ func (l *list) unheard(v *election.View) {
 			case s.Fault.Failed():
 				why, remedy = s.Fault.Text, SentinelRemedy(s.Fault)
 			case !s.Subscribed && s.SubscriptionFault.Failed():
-				why, remedy = s.SubscriptionFault.Text, noEventsRemedy
+				why, remedy = s.SubscriptionFault.Text, subscriptionRemedy(s.SubscriptionFault)
 			}
 		}
 		if remedy != "" {
 			remedy += "; or "
 		}
 		l.add(Problem{
-			Kind: Sentinel, Subject: p.Address.String(), Severity: Warn, grace: shortGrace, key: "unheard",
+			Kind: Sentinel, Subject: p.Address.String(), Severity: Warn, Risk: Unheard, grace: shortGrace, key: "unheard",
 			Cause:  fmt.Sprintf("Sentinel %s, %s, cannot be heard, so a failover that it leads may lose writes: %s", p.Address, alive, why),
 			Remedy: remedy + "add to --sentinel an address at which baton can reach it, or map this one with --address-map",
 		})
@@ -122,17 +126,12 @@ func (l *list) agreement(v *election.View, group string) {
 	}
 	if given, known := givenSentinels(v, voters), first.Peers+1; known > given && len(first.PeerList) == 0 {
 		l.add(Problem{
-			Kind: Agreement, Subject: group, Severity: Warn, grace: longGrace,
+			Kind: Agreement, Subject: group, Severity: Warn, Risk: Unheard, grace: longGrace,
 			Cause:  fmt.Sprintf("baton is given %d of %d Sentinels, and cannot save the writes of a failover that another leads", given, known),
 			Remedy: "give --sentinel all of them, or leave --discover on and allow the Sentinel user SENTINEL SENTINELS; SENTINEL RESET forgets those that are gone",
 		})
 	}
-	if i := slices.IndexFunc(voters, func(s *election.Sentinel) bool { return s.QuorumError != "" }); i >= 0 {
-		l.add(Problem{
-			Kind: Quorum, Subject: group, Severity: Fail, Cause: fmt.Sprintf("no quorum at %s: %s", voters[i].Name, voters[i].QuorumError),
-			Remedy: "bring Sentinels back, or lower the quorum; until then no failover can happen",
-		})
-	}
+	l.quorum(voters, group)
 	if s := v.Lagging(); s != nil && v.State == election.Serving {
 		l.add(Problem{
 			Kind: Master, Subject: v.Master.Address.String(), Severity: Warn, grace: shortGrace, key: "lagging",
@@ -141,14 +140,29 @@ func (l *list) agreement(v *election.View, group string) {
 		})
 	} else if n := v.Nominee(voters); n.Answering(v.Now) && !n.IsMaster {
 		l.add(Problem{
-			Kind: Master, Subject: "none", Severity: Fail, grace: shortGrace, Cause: v.WhyNotMaster(n),
+			Kind: Master, Subject: "none", Severity: Fail, hurts: true, grace: shortGrace, Cause: v.WhyNotMaster(n),
 			Remedy: "Sentinel fails it over some 20 s after down-after; SENTINEL FAILOVER does so now",
 		})
 	}
 }
 
+// groups warns while there is time: this process keeps the group that it found, and the next will not know which to take.
+func (l *list) groups(v *election.View, group string) {
+	if v.Config.Group != "" || v.Config.Searches() {
+		return
+	}
+	voters := v.Voters()
+	if i := slices.IndexFunc(voters, func(s *election.Sentinel) bool { return s.Groups > 1 }); i >= 0 {
+		l.add(Problem{
+			Kind: Sentinel, Subject: "group", Severity: Warn, key: "groups",
+			Cause:  fmt.Sprintf("Sentinel %s has come to watch %d groups, and no group name is set: baton stays with %q, but will find no master after its next start or reload", voters[i].Label(), voters[i].Groups, group),
+			Remedy: fmt.Sprintf("set --master-name to %q; %s", group, oneGroup),
+		})
+	}
+}
+
 func degraded(v *election.View, voters []*election.Sentinel) Problem {
-	p := Problem{Kind: Master, Subject: v.Master.Address.String(), Severity: Fail}
+	p := Problem{Kind: Master, Subject: v.Master.Address.String(), Severity: Fail, Risk: Unheard}
 	switch {
 	case len(voters) == 0 && v.Config.Searches():
 		p.Cause, p.grace = fmt.Sprintf("degraded: there are Sentinels and none is heard, so %s is used on its own word; %s", p.Subject, atRisk), shortGrace

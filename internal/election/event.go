@@ -129,6 +129,7 @@ func (e NodeAnswered) apply(v *View) {
 	n.replicas = e.Replicas
 	v.compare(n, e)
 	n.succeed(e.AskedAt)
+	n.markProgress(e.Info, v.Now)
 	n.update(e.Info, e.Addr, v.Now)
 	n.HeardAt, n.gone = e.AskedAt, false
 	if e.Pause != nil {

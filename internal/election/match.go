@@ -17,6 +17,8 @@ type Identity struct {
 	RunID string
 	// SilentFor is the time since the node last answered that Sentinel's PING.
 	SilentFor time.Duration
+	// Down says that the Sentinel cannot reach it.
+	Down bool
 }
 
 // match has a listed node dialled in place of an announced address. It outlasts the gaps in Sentinel's run ids.
@@ -189,4 +191,17 @@ func (v *View) StandsFor(n *Node) (all []address.Address) {
 		}
 	}
 	return all
+}
+
+// Membership returns whether a Sentinel that answers has the node in the group, and whether all that have are unable to reach it.
+func (v *View) Membership(n *Node) (member, down bool) {
+	down = true
+	for _, s := range v.Voters() {
+		for _, id := range s.Identities {
+			if v.SameNode(v.reach(id.Address), n.Address) || id.RunID != "" && id.RunID == n.RunID {
+				member, down = true, down && id.Down
+			}
+		}
+	}
+	return member, member && down
 }

@@ -45,7 +45,17 @@ type Info struct {
 	Keys                int64
 	// LoadedNothing says that it is known to have read no keys from a file when it started.
 	LoadedNothing bool
+	// The rest is asked of a master every few seconds, unless it still AwaitsSurvey. MaxClients is zero where it is not known.
+	AwaitsSurvey        bool
+	Clients, MaxClients int64
+	Refuses             Refusals
 }
+
+// Refusals is Redis's error to each command of a handover that it would not run.
+type Refusals struct{ Pause, ReplicaOf, Kill string }
+
+// Full reports whether it turns new clients away.
+func (i *Info) Full() bool { return i.MaxClients > 0 && i.Clients >= i.MaxClients }
 
 func (i *Info) has(p Position) bool { return i.Position.includes(p) || i.Inherited.includes(p) }
 
@@ -79,6 +89,8 @@ type Node struct {
 	// metAt is when this process first answered, failedAt when a poll last failed, and listedAt when it was last found listed.
 	metAt, failedAt, listedAt time.Time
 
+	// marks is a master's progress, oldest first.
+	marks []mark
 	// replicas is the addresses that its replicas announce.
 	replicas []address.Address
 	// greeted says that it has carried a hello. HelloFault is why its hellos are not heard.
@@ -173,7 +185,8 @@ func (v *View) Linked(n *Node) bool {
 	return n.Answering(v.Now) && !n.IsMaster && n.LinkUp && !n.Loading && n.Position.History == v.Node(v.Master.Address).Position.History
 }
 
-// Lag returns the bytes that a linked replica is behind, between two polls that are not simultaneous.
+// Lag returns the bytes between the latest offsets of the master and a linked replica. It is exact while the
+// master is paused. Otherwise it counts what was written between the two polls, which Backlog does not.
 func (v *View) Lag(n *Node) int64 {
 	if !v.Linked(n) {
 		return 0

@@ -42,6 +42,8 @@ type Answer struct {
 	Quorum, Peers int
 	// QuorumError is why it could not lead a failover, if it was asked.
 	QuorumError string
+	// Groups counts those that it watches.
+	Groups int
 	// Promotable is those of Replicas that it might choose in a failover.
 	Replicas, Promotable []address.Address
 	Step                 Step

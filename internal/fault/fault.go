@@ -15,10 +15,18 @@ const (
 	Unreachable
 	// Garbled is an answer that Redis would not give.
 	Garbled
+	// NoRunID is a server that speaks Redis's protocol, and does not say which process it is.
+	NoRunID
 	// BadTLS is a failed handshake, or TLS on one side only.
 	BadTLS
+	// NoAltName is a certificate that no server name can match.
+	NoAltName
+	// NoDescriptors is baton's own open-files limit.
+	NoDescriptors
 	// Rejected is an error reply. From here on, Redis itself has answered.
 	Rejected
+	// Full is a server that is at its maxclients.
+	Full
 	// WrongKind is a node in place of a Sentinel, or the reverse.
 	WrongKind
 	// WrongGroup is a Sentinel that does not watch the group.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,7 +35,8 @@ type nodeProbe struct {
 	link, killedOn, eventsAskedOn election.Link
 	info                          election.Info
 	replicas                      []address.Address
-	minReplicas                   int64     // zero until asked over this link
+	surveyed                      surveyed
+	cannotDiscard                 bool      // so that no later link is left inside a transaction
 	rewriteAt                     time.Time // zero unless a CONFIG REWRITE is owed
 	lastGood                      netip.Addr
 
@@ -92,7 +92,7 @@ func (p *nodeProbe) greet(ctx context.Context, l *redisconn.Link) error {
 	}
 	p.link++
 	p.answeredAt.Store(&l.Addr)
-	p.info, p.minReplicas = election.Info{RunID: server.text("run_id"), Version: server.text("redis_version")}, 0
+	p.info, p.surveyed = election.Info{RunID: server.text("run_id"), Version: server.text("redis_version"), AwaitsSurvey: true}, surveyed{}
 	if version := server.text("valkey_version"); version != "" {
 		p.info.Version = "Valkey " + version
 	}
@@ -103,7 +103,11 @@ func (p *nodeProbe) greet(ctx context.Context, l *redisconn.Link) error {
 func askServer(ctx context.Context, l *redisconn.Link) (fields, error) {
 	text, err := l.Client.Info(ctx, "server").Result()
 	server := parseInfo(text)
-	if err == nil && server.text("run_id") == "" {
+	switch {
+	case err != nil || server.text("run_id") != "":
+	case server.text("redis_version") != "":
+		err = fault.New(fault.NoRunID, "its INFO has no run_id, by which baton tells one server from another and sees a restart")
+	default:
 		err = fault.NotRedis()
 	}
 	return server, err
@@ -134,7 +138,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 		pipe.ConfigRewrite(ctx)
 		p.rewriteAt = time.Time{}
 	}
-	if err := p.askInfo(ctx, l, pipe); err != nil {
+	if err := p.askInfo(ctx, l, pipe, order.Interval >= election.MasterInterval); err != nil {
 		return err
 	}
 	answer.Info, answer.Replicas, answer.Demotion, answer.Kill = p.info, p.replicas, sent(l, demotion), sent(l, kill)
@@ -149,7 +153,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 }
 
 // askInfo sends the questions behind whatever is in the pipeline, and updates p.info.
-func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe redis.Pipeliner) error {
+func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe redis.Pipeliner, calm bool) error {
 	replication, persistence, keyspace := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence"), pipe.Info(ctx, "keyspace")
 	commands := pipe.Info(ctx, "commandstats")
 	// Once a link, which every promotion makes anew: a refusal would fill the ACL log.
@@ -157,7 +161,11 @@ func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe redis.P
 	if p.eventsAskedOn != p.link {
 		events, p.eventsAskedOn = pipe.ConfigGet(ctx, keyspaceEvents), p.link
 	}
+	survey := p.queueSurvey(ctx, pipe, calm)
 	if err := redisconn.Exchange(ctx, pipe); err != nil {
+		return err
+	}
+	if err := p.readSurvey(l, survey); err != nil {
 		return err
 	}
 	if events != nil {
@@ -168,10 +176,10 @@ func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe redis.P
 		return err
 	}
 	f := parseInfo(replication.Val(), persistence.Val(), keyspace.Val())
-	if _, guarded := f["min_slaves_good_slaves"]; guarded && p.minReplicas == 0 {
-		p.minReplicas = askMinReplicas(ctx, l)
+	if _, guarded := f["min_slaves_good_slaves"]; guarded && p.surveyed.minReplicas == 0 {
+		p.readMinReplicas(l.Client.ConfigGet(ctx, minReplicasSetting))
 	}
-	info, err := parseNode(p.info, f, p.minReplicas)
+	info, err := parseNode(p.info, f, p.surveyed.minReplicas)
 	if err != nil {
 		return err
 	}
@@ -189,11 +197,4 @@ func sent(l *redisconn.Link, command *redis.Cmd) *election.Sent {
 		return &election.Sent{Refusal: l.Explain(command.Err()).Text}
 	}
 	return &election.Sent{}
-}
-
-// askMinReplicas is needed because INFO gives only the replicas there are. Where CONFIG is forbidden, one is assumed.
-func askMinReplicas(ctx context.Context, l *redisconn.Link) int64 {
-	const setting = "min-replicas-to-write"
-	needed, _ := strconv.ParseInt(l.Client.ConfigGet(ctx, setting).Val()[setting], 10, 64)
-	return max(needed, 1)
 }

@@ -22,6 +22,8 @@ type Config struct {
 	SentinelAccess, NodeAccess        redisconn.Access
 	Resolver                          *resolve.Resolver
 	Discover, CheckQuorum, CheckFence bool
+	// RehearseFence has a master asked whether it would permit the fence, and RehearseDemotion, with it, a demotion.
+	RehearseFence, RehearseDemotion bool
 	// Hear is called on a probe's goroutine, with that probe's context. Once that has ended, the
 	// event is to be dropped: the fault of a probe that is being stopped is not its peer's.
 	Hear func(context.Context, election.Event)

@@ -71,7 +71,7 @@ func (f fields) replicas() (all []address.Address) {
 
 // identity reads an entry of SENTINEL MASTER or REPLICAS that is about a.
 func (f fields) identity(a address.Address) election.Identity {
-	return election.Identity{Address: a, RunID: f.text("runid"), SilentFor: time.Duration(f.number("last-ok-ping-reply")) * time.Millisecond}
+	return election.Identity{Address: a, RunID: f.text("runid"), SilentFor: time.Duration(f.number("last-ok-ping-reply")) * time.Millisecond, Down: f.unreachable()}
 }
 
 // isSentinel reads INFO server, where Valkey may use its own name for the field.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,10 @@ type sentinelProbe struct {
 	// These belong to the polling goroutine, and to its present link.
 	id         string
 	listsPeers bool
+	// quorumError is the answer to the latest CKQUORUM. Unless that was refused, the next is due at quorumDue.
+	quorumError   string
+	quorumDue     time.Time
+	quorumRefused bool
 }
 
 func notSentinel() fault.Fault {
@@ -57,6 +62,7 @@ func (p *sentinelProbe) open(ctx context.Context) (*redisconn.Link, error) {
 			current.link.Interrupt()
 		}
 		p.id, p.listsPeers = "", p.set.config.Discover
+		p.quorumError, p.quorumDue, p.quorumRefused = "", time.Time{}, false
 		if p.listsPeers {
 			// An old Sentinel, or an ACL, may refuse it. Addresses are then compared.
 			p.id, _ = l.Client.Do(ctx, "sentinel", "myid").Text()
@@ -82,6 +88,11 @@ func (p *sentinelProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	if p.listsPeers {
 		_ = pipe.Process(ctx, peers)
 	}
+	// The list of its peers tells the same, and sooner.
+	var quorum *redis.Cmd
+	if p.set.config.CheckQuorum || !p.listsPeers && !p.quorumRefused && askedAt.After(p.quorumDue) {
+		quorum, p.quorumDue = pipe.Do(ctx, "sentinel", "ckquorum", group), askedAt.Add(surveyInterval)
+	}
 	if err := cmp.Or(redisconn.Exchange(ctx, pipe), before.Err(), master.Err(), replicas.Err(), after.Err(), info.Err()); err != nil {
 		if redis.HasErrorPrefix(err, "No such master") {
 			groups, _ := listGroups(ctx, l) // only to improve the message
@@ -101,13 +112,16 @@ func (p *sentinelProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	// A refusal is not asked for again, which would fill the ACL log.
 	p.listsPeers = p.listsPeers && peers.Err() == nil
 	a.ID, a.RunID, a.PeerList = p.id, *p.polledRunID.Load(), parsePeers(peers.Val())
-	a.Tilt = parseInfo(info.Val()).number("sentinel_tilt") != 0
-	if p.set.config.CheckQuorum {
+	own := parseInfo(info.Val())
+	a.Tilt, a.Groups = own.number("sentinel_tilt") != 0, int(own.number("sentinel_masters"))
+	if quorum != nil {
 		// Not being allowed to ask says nothing about the quorum.
-		if err := l.Client.Do(ctx, "sentinel", "ckquorum", group).Err(); redis.HasErrorPrefix(err, "NOQUORUM") {
-			a.QuorumError = l.Explain(err).Text
+		p.quorumError, p.quorumRefused = "", refusal(l, quorum) != ""
+		if redis.HasErrorPrefix(quorum.Err(), "NOQUORUM") {
+			p.quorumError = l.Explain(quorum.Err()).Text
 		}
 	}
+	a.QuorumError = p.quorumError
 	p.set.post(ctx, election.SentinelAnswered{Sentinel: p.address, AskedAt: askedAt, Answer: a})
 	return nil
 }
@@ -123,29 +137,39 @@ func (p *sentinelProbe) findGroup(ctx context.Context, l *redisconn.Link) (strin
 		if len(groups) != 1 {
 			return "", fault.New(fault.WrongGroup, "no group name is set, and it has "+describeGroups(groups))
 		}
-		p.set.group.CompareAndSwap(nil, &groups[0])
+		p.set.group.CompareAndSwap(nil, &groups[0].name)
 	}
 	return p.set.Group(), nil
 }
 
-func listGroups(ctx context.Context, l *redisconn.Link) ([]string, error) {
+// watched is a group that a Sentinel watches, and the address of its master.
+type watched struct{ name, master string }
+
+func listGroups(ctx context.Context, l *redisconn.Link) ([]watched, error) {
 	listing := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "masters")
 	err := l.Client.Process(ctx, listing)
-	var groups []string
+	var groups []watched
 	for _, entry := range listing.Val() {
-		groups = append(groups, fields(entry).text("name"))
+		f := fields(entry)
+		groups = append(groups, watched{f.text("name"), net.JoinHostPort(f.text("ip"), f.text("port"))})
 	}
-	slices.Sort(groups)
+	slices.SortFunc(groups, func(a, b watched) int { return cmp.Compare(a.name, b.name) })
 	return groups, err
 }
 
-func describeGroups(groups []string) string {
+// describeGroups gives each one's master, by which an operator can tell which is meant.
+func describeGroups(groups []watched) string {
 	const maxListed = 20
-	switch {
-	case len(groups) == 0:
+	if len(groups) == 0 {
 		return "no groups"
-	case len(groups) > maxListed:
-		return fmt.Sprintf("%q and %d more", groups[:maxListed], len(groups)-maxListed)
 	}
-	return fmt.Sprintf("%q", groups)
+	var names, masters []string
+	for _, g := range groups[:min(len(groups), maxListed)] {
+		names, masters = append(names, g.name), append(masters, g.master)
+	}
+	text := fmt.Sprintf("%q, with the masters %s", names, masters)
+	if len(groups) > maxListed {
+		text += fmt.Sprintf(", and %d more", len(groups)-maxListed)
+	}
+	return text
 }

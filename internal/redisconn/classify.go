@@ -28,6 +28,8 @@ func classify(err error, fresh bool, passwords []string) fault.Fault {
 	switch {
 	case errors.As(err, &known):
 		return known
+	case tlsfault.LacksAltName(err):
+		return fault.New(fault.NoAltName, tlsfault.Explain(err))
 	case tlsfault.Explain(err) != "":
 		return fault.New(fault.BadTLS, tlsfault.Explain(err))
 	case errors.As(err, &reply):
@@ -53,6 +55,9 @@ func classifyDial(err error) fault.Fault {
 	if !errors.As(err, &errno) || errno == syscall.ETIMEDOUT {
 		return fault.New(fault.Silent, "the connection attempt timed out")
 	}
+	if errno == syscall.EMFILE || errno == syscall.ENFILE {
+		return fault.New(fault.NoDescriptors, "baton cannot open a socket: "+errno.Error())
+	}
 	if errno == syscall.ECONNREFUSED || errno == syscall.ECONNRESET || errno == syscall.EHOSTUNREACH || errno == syscall.ENETUNREACH {
 		return fault.New(fault.Unreachable, errno.Error())
 	}
@@ -64,7 +69,7 @@ func classifyHandshake(err error) fault.Fault {
 	case fault.Silent:
 		return fault.New(fault.Silent, "it does not answer the TLS handshake: it is stalled, or it is a plain-text port")
 	case fault.Unreachable:
-		return fault.New(fault.Unreachable, "it closes the connection during the TLS handshake")
+		return fault.New(fault.Unreachable, "it closes the connection during the TLS handshake, as a server does that is at its maxclients")
 	default:
 		return f
 	}
@@ -79,6 +84,8 @@ func classifyReply(text string, passwords []string) fault.Fault {
 		return fault.New(fault.WrongPassword, "wrong password or user name")
 	case code == "NOAUTH":
 		return fault.New(fault.WrongPassword, "wrong password: it requires one, and none is set")
+	case strings.HasPrefix(text, "ERR max number of clients"):
+		return fault.New(fault.Full, "it is at its maxclients: max number of clients reached")
 	}
 	for _, password := range passwords {
 		text = strings.ReplaceAll(text, password, "***")

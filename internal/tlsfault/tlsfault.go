@@ -22,6 +22,8 @@ func Explain(err error) string {
 	switch {
 	case errors.As(err, &authority):
 		return "TLS: its certificate is signed by an unknown authority, so the CA is wrong"
+	case errors.As(err, &name) && LacksAltName(err):
+		return fmt.Sprintf("TLS: its certificate has only a Common Name, %.100q, and no subjectAltName, so no server name can match it", name.Certificate.Subject.CommonName)
 	case errors.As(err, &name):
 		return fmt.Sprintf("TLS: wrong name: %.200s", strings.TrimPrefix(name.Error(), "x509: "))
 	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:
@@ -36,4 +38,10 @@ func Explain(err error) string {
 		return fmt.Sprintf("TLS: %.200s", strings.TrimPrefix(err.Error(), "tls: "))
 	}
 	return ""
+}
+
+// LacksAltName reports whether a server's name failed to match because its certificate has none that counts.
+func LacksAltName(err error) bool {
+	var name x509.HostnameError
+	return errors.As(err, &name) && len(name.Certificate.DNSNames)+len(name.Certificate.IPAddresses) == 0
 }

@@ -1,0 +1,112 @@
+package probe
+
+import (
+	"context"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/baton/baton/internal/election"
+	"github.com/baton/baton/internal/fault"
+	"github.com/baton/baton/internal/redisconn"
+)
+
+// surveyInterval is for what an operator may change at run time. The questions ride behind those of a poll.
+const surveyInterval = 5 * time.Second
+
+const minReplicasSetting = "min-replicas-to-write"
+
+// surveyed is what the surveys of one link have found, beyond what is in election.Info.
+type surveyed struct {
+	at time.Time
+	// minReplicas is zero until it has been asked for.
+	minReplicas int64
+	// A refusal of either is not asked for again, which would fill the ACL log.
+	configRefused, multiRefused bool
+	rehearsed                   bool
+}
+
+// survey is the questions of one. Each is nil if it is not asked.
+type survey struct {
+	clients                                *redis.StringCmd
+	minReplicas                            *redis.MapStringStringCmd
+	multi, pause, replicaOf, kill, discard *redis.Cmd
+}
+
+// queueSurvey asks only a master, and only while no client waits for the answer to the poll.
+func (p *nodeProbe) queueSurvey(ctx context.Context, pipe redis.Pipeliner, calm bool) (s survey) {
+	if !calm || !p.info.IsMaster || p.info.Loading || time.Since(p.surveyed.at) < surveyInterval {
+		return s
+	}
+	p.surveyed.at, s.clients = time.Now(), pipe.Info(ctx, "clients")
+	if p.surveyed.minReplicas > 0 && !p.surveyed.configRefused {
+		s.minReplicas = pipe.ConfigGet(ctx, minReplicasSetting)
+	}
+	p.queueRehearsal(ctx, pipe, &s)
+	return s
+}
+
+// queueRehearsal queues the commands of a handover in a transaction, at which Redis refuses what it would
+// refuse, and discards it. Where MULTI is refused they run, so each is written to do nothing. They
+// still show in the server's counts then, so they are repeated only to see a refusal lifted.
+func (p *nodeProbe) queueRehearsal(ctx context.Context, pipe redis.Pipeliner, s *survey) {
+	config, bare := p.set.config, p.surveyed.multiRefused || p.cannotDiscard
+	if !config.RehearseFence || bare && p.surveyed.rehearsed && p.info.Refuses == (election.Refusals{}) {
+		return
+	}
+	if !bare {
+		s.multi = pipe.Do(ctx, "multi")
+	}
+	s.pause = pipe.Do(ctx, "client", "pause", 0, "write")
+	if config.RehearseDemotion {
+		s.replicaOf = pipe.Do(ctx, "replicaof", "baton", "rehearsal") // which is no port
+		s.kill = pipe.Do(ctx, "client", "kill", "id", int64(math.MaxInt64))
+	}
+	if !bare {
+		s.discard = pipe.Do(ctx, "discard")
+	}
+}
+
+func (p *nodeProbe) readSurvey(l *redisconn.Link, s survey) error {
+	if s.clients != nil {
+		f := parseInfo(s.clients.Val())
+		p.info.AwaitsSurvey, p.info.Clients, p.info.MaxClients = false, f.number("connected_clients"), f.number("maxclients")
+	}
+	if s.minReplicas != nil {
+		p.readMinReplicas(s.minReplicas)
+	}
+	if s.pause == nil {
+		return nil
+	}
+	p.surveyed.rehearsed = true
+	p.info.Refuses = election.Refusals{Pause: refusal(l, s.pause), ReplicaOf: refusal(l, s.replicaOf), Kill: refusal(l, s.kill)}
+	switch {
+	case s.multi == nil:
+	case s.multi.Err() != nil:
+		p.surveyed.multiRefused = refusal(l, s.multi) != ""
+	case s.discard.Err() != nil:
+		p.cannotDiscard = true
+		return fault.New(fault.Broken, "its transaction cannot be discarded")
+	}
+	return nil
+}
+
+// refusal returns the error to a command that is forbidden or renamed. Any other says nothing of the next time.
+func refusal(l *redisconn.Link, command *redis.Cmd) string {
+	if command == nil || command.Err() == nil {
+		return ""
+	}
+	if text := command.Err().Error(); !strings.HasPrefix(text, "NOPERM") && !strings.HasPrefix(strings.ToLower(text), "err unknown") {
+		return ""
+	}
+	return l.Explain(command.Err()).Text
+}
+
+// readMinReplicas is needed because INFO gives only the replicas there are. Where CONFIG is forbidden, one is assumed.
+func (p *nodeProbe) readMinReplicas(answer *redis.MapStringStringCmd) {
+	needed, _ := strconv.ParseInt(answer.Val()[minReplicasSetting], 10, 64)
+	p.surveyed.minReplicas, p.surveyed.configRefused = max(needed, 1), answer.Err() != nil
+}
