@@ -95,7 +95,11 @@ func serve(command *cobra.Command, _ []string) error {
 		fmt.Println(versionLine())
 		return nil
 	}
-	process := app.Process{Signals: reload.Listen(), Version: currentVersion(), Binary: reload.Binary(), Inherited: reload.Inherit()}
+	signals := reload.Listen()
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	process := app.Process{Signals: signals, Version: currentVersion(), Binary: reload.Binary(), Inherited: reload.Inherit()}
 	signal.Ignore(syscall.SIGPIPE) // a closed log pipe must not end the process
 	settings, err := loadSettings(command, process)
 	if err != nil {
@@ -104,9 +108,6 @@ func serve(command *cobra.Command, _ []string) error {
 	if only, _ := command.Flags().GetBool("check-config"); only {
 		printSettings(settings)
 		return nil
-	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
 	}
 	return app.Serve(command.Context(), settings, process)
 }

@@ -107,6 +107,7 @@ func (a *app) attemptReload(ctx context.Context) error {
 	a.stopSites()
 	defer func() { a.stopSites = a.serveSites() }()
 	a.logQueue.flush()
+	defer reload.PauseCollector()()
 	return a.handOver(ctx, bound)
 }
 

@@ -111,6 +111,7 @@ func (a *app) finishSuccession(ctx context.Context, from *reload.Inheritance, ad
 		a.log.Info("reloaded", zap.String("from", from.Version), zap.String("to", a.process.Version), zap.Int("kept", sum.kept), zap.Int("cut", sum.closed),
 			zap.Duration("pause", time.Since(from.FrozenAt).Round(time.Millisecond)))
 	}
+	from.ResumeCollector()
 	ctx, release := a.untilStopSignal(ctx)
 	defer release()
 	// Those whom the port no longer admits were dismissed.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"syscall"
 
@@ -74,12 +75,20 @@ func setFlags(descriptors []int, flags uintptr) {
 	}
 }
 
+// PauseCollector stops Go's garbage collector while clients wait. From so small a heap, it would run a dozen times.
+func PauseCollector() (resume func()) {
+	percent := debug.SetGCPercent(-1)
+	return func() { debug.SetGCPercent(percent) }
+}
+
 // Inheritance is what a successor is given.
 type Inheritance struct {
 	Listeners []Listener
 	// State is empty if it could not be read, and Unreadable then says why. Its connections have been closed.
 	State
 	Unreadable error
+	// ResumeCollector must be called once the connections have been adopted.
+	ResumeCollector func()
 }
 
 // Inherit returns nil unless this process is a successor.
@@ -91,14 +100,15 @@ func Inherit() *Inheritance {
 	_ = os.Unsetenv(stateVariable)
 	file := os.NewFile(uintptr(fd), "the state")
 	defer file.Close()
+	resume := PauseCollector()
 	e, s, err := Read(io.NewSectionReader(file, 0, 1<<62))
 	e = cmp.Or(e, &Envelope{})
 	setFlags(e.descriptors(), unix.FD_CLOEXEC)
 	if err != nil {
 		Close(e.Sockets)
-		return &Inheritance{Listeners: e.Listeners, Unreadable: err}
+		return &Inheritance{Listeners: e.Listeners, Unreadable: err, ResumeCollector: resume}
 	}
-	return &Inheritance{Listeners: e.Listeners, State: *s}
+	return &Inheritance{Listeners: e.Listeners, State: *s, ResumeCollector: resume}
 }
 
 // Take returns a port's connections, or nil, and leaves the rest.
