@@ -35,6 +35,7 @@ func TestImage(t *testing.T) {
 	built := buildImage(t, "linux/"+runtime.GOARCH)
 	t.Run("contents", func(t *testing.T) { expectContents(t, built, runtime.GOARCH) })
 	t.Run("commands", func(t *testing.T) { expectCommands(t, built) })
+	t.Run("reload", func(t *testing.T) { expectReloadAsInit(t, built) })
 	for _, path := range manifestPaths(t) {
 		t.Run("pod/"+filepath.Base(path), func(t *testing.T) { expectPodServes(t, built, readManifest(t, path)) })
 	}

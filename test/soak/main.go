@@ -1,4 +1,4 @@
-// Soak keeps one baton under churn, scrapes, failovers and dead backends, and
+// Soak keeps one baton under churn, scrapes, reloads, failovers and dead backends, and
 // checks that its memory, goroutines, descriptors and pipes end as they began.
 package main
 
@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/baton/baton/test/testbed"
@@ -61,6 +62,10 @@ func run(t testbed.TB, length time.Duration) {
 				}
 			})
 		})
+		// Only while warming up, since a reload would also free whatever had leaked.
+		if time.Since(b.Started) < length/5 {
+			b.Reload(syscall.SIGHUP)
+		}
 		disturb(cluster, round)
 		stop()
 		running.Wait()
