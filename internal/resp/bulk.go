@@ -1,5 +1,7 @@
 package resp
 
+import "encoding/binary"
+
 // wholeBulk returns the size of the bulk string at the start of p and where its payload
 // starts, if it is all there and has a plain header of up to seven digits; otherwise zero.
 // It is the scanners' short cut through most values. They take the rest a step at a time.
@@ -17,4 +19,50 @@ func wholeBulk(p []byte) (size, start int) {
 		return 0, 0
 	}
 	return size, i + 2
+}
+
+// skipBulks passes up to limit whole bulk strings, and stops short of the end of p.
+func skipBulks(p []byte, limit int64) (size int, count int64) {
+	for count < limit {
+		for last := len(p) - 2*longestShort - 1; size <= last && count+2 <= limit; {
+			firstWord := word(p[size:])
+			first, firstMask := shortBulk(firstWord)
+			secondWord := word(p[size+first:])
+			second, secondMask := shortBulk(secondWord)
+			if first == 0 || second == 0 {
+				break
+			}
+			// Elements, or fields and values, often repeat their lengths. The processor then
+			// runs ahead, where it would otherwise wait for each length to find the next.
+			for same := true; same; {
+				size, count = size+first+second, count+2
+				same = size <= last && count+2 <= limit && (word(p[size:])^firstWord)&firstMask|(word(p[size+first:])^secondWord)&secondMask == 0
+			}
+		}
+		next, _ := wholeBulk(p[size:])
+		if next == 0 || size+next == len(p) || count == limit {
+			break
+		}
+		size, count = size+next, count+1
+	}
+	return size, count
+}
+
+// longestShort is the size of the longest bulk string that shortBulk knows.
+const longestShort = len("$99\r\n") + 99 + len("\r\n")
+
+func word(p []byte) uint64 { return binary.LittleEndian.Uint64(p) }
+
+// shortBulk takes the first bytes of a bulk string with one or two digits, and returns
+// its size and the mask of its header. The size is zero for anything else.
+func shortBulk(head uint64) (size int, mask uint64) {
+	const crlf = '\r' | '\n'<<8
+	a, b := byte(head>>8)-'0', byte(head>>16)-'0'
+	if head&0xffff00ff == '$'|crlf<<16 && a <= 9 {
+		return int(a) + len("$0\r\n\r\n"), 0xffffffff
+	}
+	if head&0xffff0000ff == '$'|crlf<<24 && max(a, b) <= 9 {
+		return int(10*a+b) + len("$10\r\n\r\n"), 0xffffffffff
+	}
+	return 0, 0
 }

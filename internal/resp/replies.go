@@ -55,12 +55,9 @@ func (r *Replies) Scan(p []byte) (int, Progress) {
 		switch r.step {
 		case atValue:
 			// An aggregate's last value takes the long way, where the reply's end is noticed.
-			for r.values > 1 {
-				n, _ := wholeBulk(p[i:])
-				if n == 0 || i+n == len(p) {
-					break
-				}
-				i, r.values = i+n, r.values-1
+			if r.values > 1 {
+				size, count := skipBulks(p[i:], r.values-1)
+				i, r.values = i+size, r.values-count
 			}
 			if !r.beginValue(p[i]) {
 				return i, Unknown

@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -212,12 +213,54 @@ func FuzzReplies(f *testing.F) {
 	fuzzSplitting(f, replySamples(), func() scanner { return new(Replies) })
 }
 
+// manyElements returns an array whose elements have the lengths that are given, in turn.
+func manyElements(count int, length func(i int) int) []byte {
+	reply := fmt.Appendf(nil, "*%d\r\n", count)
+	for i := range count {
+		n := length(i)
+		// The payload looks like headers, so that a wrong step could go unnoticed by the scanner.
+		reply = fmt.Appendf(reply, "$%d\r\n%s\r\n", n, strings.Repeat("$8\r\n", n/4+1)[:n])
+	}
+	return reply
+}
+
+func TestALongArrayEndsWhereItDoesWhateverItsLengths(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 0))
+	for round := range 2000 {
+		sizes := []int{0, 4, 8, 9, 10, 100, 1000, 100_000}[:2+random.IntN(6)+round/1990]
+		usual := [2]int{sizes[random.IntN(len(sizes))], sizes[random.IntN(len(sizes))]}
+		reply := manyElements(random.IntN(40), func(i int) int {
+			if random.IntN(8) == 0 {
+				return sizes[random.IntN(len(sizes))]
+			}
+			return usual[i%2]
+		})
+		// The same elements follow, as replies of their own.
+		stream, cut := slices.Concat(reply, reply[bytes.IndexByte(reply, '\n')+1:]), random.IntN(len(reply))
+		var r Replies
+		head, before := r.Scan(stream[:cut])
+		if tail, after := r.Scan(stream[cut:]); before != Partial || after != Complete || head+tail != len(reply) {
+			t.Fatalf("cut at %d, it ends at %d with %v and %v, want %d: %.300q", cut, head+tail, before, after, len(reply), reply)
+		}
+	}
+}
+
 func BenchmarkReplyOfManyElements(b *testing.B) {
-	stream := []byte("*600\r\n" + strings.Repeat("$8\r\nelement!\r\n", 600))
-	b.SetBytes(int64(len(stream)))
-	var r Replies
-	for b.Loop() {
-		r.Scan(stream)
+	const elements = 20_000
+	random := rand.New(rand.NewPCG(1, 0))
+	for name, length := range map[string]func(int) int{
+		"even":        func(int) int { return 8 },
+		"alternating": func(i int) int { return 8 + i%2*20 },
+		"uneven":      func(int) int { return 10 + random.IntN(3) },
+	} {
+		reply := manyElements(elements, length)
+		b.Run(name, func(b *testing.B) {
+			var r Replies
+			for b.Loop() {
+				r.Scan(reply)
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/elements, "ns/element")
+		})
 	}
 }
 
