@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,6 +62,8 @@ type Config struct {
 	// a CLIENT PAUSE of no length to each poll of a node. They are for a one-off check,
 	// so with either, a Snapshot has each problem at once.
 	CheckQuorum, CheckFence bool
+	// NameFlags has remedies name the flags of the baton command, in place of these fields.
+	NameFlags bool
 	// Publish gets each Snapshot in order, one at a time. It must not block.
 	// It is called also when nothing has changed: about every 250 ms, and at each step of a failover.
 	Publish func(*Snapshot)
@@ -84,6 +87,7 @@ func (a Access) withTimeout() redisconn.Access {
 type Watcher struct {
 	config   Config
 	listed   []entry
+	wording  *strings.Replacer
 	recheck  probe.Cue
 	snapshot atomic.Pointer[Snapshot]
 
@@ -128,7 +132,7 @@ func New(config Config) (*Watcher, error) {
 	dns := resolve.System(config.DNSServers)
 	dns.Log = config.Log
 	w := &Watcher{
-		config: config, lease: &lease{began: time.Now()}, recheck: probe.NewCue(), reporter: diagnose.NewReporter(config.Log),
+		config: config, wording: wording(config), lease: &lease{began: time.Now()}, recheck: probe.NewCue(), reporter: diagnose.NewReporter(config.Log),
 		rules: election.Config{
 			Sentinels: sentinels, Nodes: nodes, Map: mapped, Group: config.Group, HoldTimeout: cmp.Or(config.HoldTimeout, 30*time.Second),
 			Discover: config.Discover, Fence: config.Fence, Demote: config.Demote,
@@ -241,11 +245,15 @@ func (w *Watcher) announce(v *election.View, news bool) {
 func (w *Watcher) publish(v *election.View) {
 	group, oneOff := w.probes.Group(), w.config.CheckQuorum || w.config.CheckFence
 	current := diagnose.Problems(diagnose.Facts{View: v, Group: group, OneOff: oneOff, Fence: w.asking.RehearseFence})
+	for i := range current {
+		current[i].Remedy = w.wording.Replace(current[i].Remedy)
+	}
 	shown := w.reporter.Update(current, v.Now)
 	if oneOff {
 		shown = current
 	}
 	snapshot := export(v, group, w.listed, shown)
+	snapshot.rewordPeers(w.wording)
 	snapshot.NextFailover = Outlook(diagnose.NextFailover(v, current))
 	snapshot.lease, w.publishedAt = w.lease, v.Now
 	w.snapshot.Store(snapshot)

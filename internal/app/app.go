@@ -154,7 +154,7 @@ func WatcherConfig(s *config.Settings, log *zap.Logger) sentinel.Config {
 		Sentinels: s.Sentinels, Nodes: s.Nodes, AddressMap: s.AddressMap, Group: s.MasterName, DNSServers: s.DNSServers,
 		SentinelAccess: sentinel.Access{Username: s.Sentinel.Username, Passwords: s.Sentinel.Password.Candidates, TLS: s.Sentinel.TLS},
 		NodeAccess:     sentinel.Access{Username: s.Redis.Username, Passwords: s.Redis.Password.Candidates, TLS: s.Redis.TLS},
-		HoldTimeout:    s.HoldTimeout, Discover: s.Discover, Fence: s.Fence, Demote: s.Demote, Log: log,
+		HoldTimeout:    s.HoldTimeout, Discover: s.Discover, Fence: s.Fence, Demote: s.Demote, NameFlags: true, Log: log,
 	}
 }
 
