@@ -80,6 +80,15 @@ func TestRedisAtMaxclientsIsTheCauseBehindAPassword(t *testing.T) {
 	}
 }
 
+func TestRedisAtMaxclientsIsSuspectedBehindTLS(t *testing.T) {
+	t.Parallel()
+	authority, address := testbed.NewAuthority(t), testbed.FreeAddr(t)
+	own := authority.Issue(t, time.Hour, "127.0.0.1")
+	redis := testbed.StartRedis(t, testbed.RedisOptions{Config: []string{"tls-port " + portOf(address), "tls-auth-clients no", "tls-key-file " + own.Bundle, "tls-cert-file " + own.File}})
+	redis.Dial().Must("CONFIG", "SET", "maxclients", "1")
+	waitProblem(t, startWith(t, "--redis", address, "--redis-tls-ca-file", authority.File), "at its maxclients")
+}
+
 // No Redis 6.0 is at hand, so a later one gives that version.
 func TestARedisWithoutAWritePauseIsTheCause(t *testing.T) {
 	t.Parallel()

@@ -223,8 +223,14 @@ func TestAskingWhatWouldBeRefusedRunsNothing(t *testing.T) {
 			t.Errorf("%s is %s", stat, count)
 		}
 	}
-	master.Dial().Must("ACL", "SETUSER", "default", "-replicaof")
+	// An operator's pause neither holds it up nor is ended by it.
+	admin := master.Dial()
+	admin.Must("CLIENT", "PAUSE", "60000", "WRITE")
+	send(t, master.Dial(), "SET k v")
+	admin.Must("ACL", "SETUSER", "default", "-replicaof")
 	waitOutlook(t, b, "at_risk", "demotion")
+	expect(t, admin, "EXISTS k", "0")
+	expectNone(t, b, "baton_node_retries_total")
 }
 
 func TestMinReplicasIsFollowedAtRunTime(t *testing.T) {
@@ -246,7 +252,11 @@ func historyTellsARestartAndAnOutage(t *testing.T, page *browserPage) {
 	options.Relays = true
 	cluster := testbed.StartCluster(t, options)
 	master := cluster.Nodes[0]
-	b := ready(cluster.StartBaton("--hold-timeout=1s"))
+	master.Relay.Cut()
+	b := cluster.StartBaton("--hold-timeout=1s")
+	waitState(t, b, "down")
+	master.Relay.Resume()
+	b.WaitReady()
 	master.Restart()
 	waitMetric(t, b, 1, "baton_master_restarts_total")
 	b.WaitLog("the master restarted")
@@ -254,7 +264,7 @@ func historyTellsARestartAndAnOutage(t *testing.T, page *browserPage) {
 	master.Relay.Cut()
 	waitState(t, b, "down")
 	master.Relay.Resume()
-	until(t, "the outage is in the history", func() bool { return len(status(t, b).History) == 2 })
+	until(t, "the outage is in the history", func() bool { return len(status(t, b).History) == 3 })
 	s := status(t, b)
 	if outage := s.History[0]; outage.Kind != "outage" || outage.HoldSeconds < 1 || s.History[1].Kind != "restart" || len(s.Failovers) > 0 {
 		t.Errorf("the history is %+v, and the failovers %+v", s.History, s.Failovers)
@@ -262,6 +272,6 @@ func historyTellsARestartAndAnOutage(t *testing.T, page *browserPage) {
 	expectNone(t, b, "baton_failovers_total")
 	_, output := testbed.RunBaton(t, testbed.BatonOptions{Args: []string{"status", "--health-listen", b.HealthAddr}})
 	contains(t, output, "\noutage ", "\nrestart ")
-	page.waitFor(b, map[string][]string{"#latest": {"Outage, ended on " + master.Addr, "is gone"}, "#history": {"Restart of " + master.Addr}})
+	page.waitFor(b, map[string][]string{"#latest": {"Outage, ended on " + master.Addr, "is gone"}, "#history": {"Restart of " + master.Addr, "at the start", "cannot be verified"}})
 	page.inspect("history")
 }

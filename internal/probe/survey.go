@@ -41,11 +41,11 @@ func (p *nodeProbe) queueSurvey(ctx context.Context, pipe redis.Pipeliner, calm 
 	if !calm || !p.info.IsMaster || p.info.Loading || time.Since(p.surveyed.at) < surveyInterval {
 		return s
 	}
-	p.surveyed.at, s.clients = time.Now(), pipe.Info(ctx, "clients")
+	p.queueRehearsal(ctx, pipe, &s)
 	if p.surveyed.minReplicas > 0 && !p.surveyed.configRefused {
 		s.minReplicas = pipe.ConfigGet(ctx, minReplicasSetting)
 	}
-	p.queueRehearsal(ctx, pipe, &s)
+	p.surveyed.at, s.clients = time.Now(), pipe.Info(ctx, "clients")
 	return s
 }
 
