@@ -117,7 +117,7 @@ func fileForms() map[string]fileForm {
 		},
 		"pages": {
 			plain + page("7001") + " monitor-uri /up\n default_backend page\nbackend page\n mode http\n" +
-				" stats uri /page\n stats realm Staff\n stats auth ops:one:two\n stats auth dev:three\n stats admin if TRUE\n" +
+				" stats uri /page\n stats realm Staff\n stats auth ops:one:two\n stats auth dev:three\n stats auth ops:three\n stats admin if TRUE\n" +
 				page("7002") + " stats enable\n" + inside + " http-request deny unless inside\n" +
 				"defaults\n mode http\n stats uri /page\n stats auth ops:four\n" + page("7003") + page("7004") + " stats uri /own\n",
 			map[string]string{

@@ -77,7 +77,7 @@ func (r *router) anyNode(s *sentinel.Snapshot, now time.Time) proxy.Route {
 		if isMaster(n) {
 			return withMaster
 		}
-		return n.Up && n.Role == sentinel.RoleReplica && !n.Loading && !n.AwaitsKill
+		return n.Up && n.Role == sentinel.RoleReplica && !n.Loading && !n.AwaitsKill && (n.Linked || !r.backend.NeedsLink)
 	})}
 	if s.Master != nil && slices.ContainsFunc(nodes.Targets, func(t proxy.Target) bool { return t.ID == s.Master.ID }) {
 		nodes.Gate, nodes.Fresh = proxy.Gate(s.Gate), s.Fresh

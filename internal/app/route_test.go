@@ -71,8 +71,9 @@ func TestWhereEachKindOfPortLeads(t *testing.T) {
 	only := func(names string) haproxycfg.Backend {
 		return haproxycfg.Backend{Servers: servers(names), Restricts: true}
 	}
-	first, allBackups := only("b a"), only("m a? b?")
-	first.Balance, allBackups.AllBackups = haproxycfg.FirstListed, true
+	unlinked := func(s *sentinel.Snapshot) { s.Nodes[2].Linked = false }
+	first, allBackups, needsLink := only("b a"), only("m a? b?"), only("m a b")
+	first.Balance, allBackups.AllBackups, needsLink.NeedsLink = haproxycfg.FirstListed, true, true
 
 	for name, c := range map[string]struct {
 		leads   haproxycfg.Destination
@@ -95,6 +96,8 @@ func TestWhereEachKindOfPortLeads(t *testing.T) {
 		"fallback, with a replica, at hold": {haproxycfg.ReplicasThenMaster, only("a"), holding(0), "a"},
 		"fallback, with none, at hold":      {haproxycfg.ReplicasThenMaster, only("m"), holding(0), "m held"},
 		"any node":                          {haproxycfg.AnyNode, only("m a b"), down("b"), "m a"},
+		"any node, linked or not":           {haproxycfg.AnyNode, only("m a b"), unlinked, "m a b"},
+		"any node that has a link":          {haproxycfg.AnyNode, needsLink, unlinked, "m b"},
 		"any node, but no second master":    {haproxycfg.AnyNode, only("m a b"), secondMaster, "m b"},
 		"any node, in a handover":           {haproxycfg.AnyNode, only("m a"), holding(0), "m a held"},
 		"any node, in an outage":            {haproxycfg.AnyNode, only("m a"), holding(time.Minute), "a"},

@@ -45,6 +45,7 @@ func (p *parser) pool(s *section, port string) pool {
 			p.refuse(server.place, "two servers have the same name", "rename one")
 		}
 		b.role, b.votes, b.Login, b.TLS = found.role, found.votes, found.Login, found.TLS
+		b.NeedsLink = b.NeedsLink || found.NeedsLink && found.role == noRole
 		b.Servers = append(b.Servers, Server{
 			Name: server.name, Address: address, Template: server.template, Backup: server.backup, Unserved: server.disabled || server.weightless,
 		})
@@ -63,6 +64,7 @@ func (p *parser) examine(s *section, subject server, address string) (found pool
 		case visited == address:
 			checked.dataTLS = subject.dataTLS
 			found.role, found.Login, found.votes = cmp.Or(v.role, found.role), cmp.Or(v.login, found.Login), found.votes || v.named != ""
+			found.NeedsLink = found.NeedsLink || v.needsLink
 			if v.tls || !found.TLS.Checks {
 				found.TLS = p.clientTLS(checked, v)
 			}

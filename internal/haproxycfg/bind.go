@@ -19,8 +19,10 @@ type bind struct {
 	addresses []string
 	// ipv6 means that HAProxy may take IPv6 clients here. It takes no others with v6only.
 	ipv6, v6only bool
-	mode         fs.FileMode
-	tls          ServerTLS
+	// wildcards6 has those of addresses that were written as IPv6's wildcard.
+	wildcards6 []string
+	mode       fs.FileMode
+	tls        ServerTLS
 }
 
 // splitAddress cuts at the last colon, as HAProxy does, so ":::6379" is IPv6. The port is empty if there is none.
@@ -39,6 +41,10 @@ func (p *parser) splitAddress(text string) (host, port string) {
 
 func (p *parser) expand(text string) string {
 	return os.Expand(text, func(name string) string {
+		if strings.ContainsFunc(name, notInVariableName) {
+			// A default counts only within quotes. To drop it would turn a host into the wildcard.
+			return "${" + name + "}"
+		}
 		value, _ := p.lookup(name)
 		return value
 	})
@@ -68,8 +74,12 @@ func (p *parser) bindAddress(b *bind, text string) string {
 	host, port := p.splitAddress(text)
 	ip, _ := netip.ParseAddr(host)
 	wildcard := host == "" || isOneOf(host, "* :: 0.0.0.0")
-	b.ipv6 = b.ipv6 || ip.Is6() || !wildcard && !ip.Is4() || strings.Contains(text, "6@")
+	ipv6 := ip.Is6() || !wildcard && !ip.Is4() || strings.Contains(text, "6@")
+	b.ipv6 = b.ipv6 || ipv6
 	if _, err := strconv.ParseUint(port, 10, 16); err == nil && wildcard {
+		if ipv6 {
+			b.wildcards6 = append(b.wildcards6, ":"+port)
+		}
 		return ":" + port
 	}
 	return p.join(b.place, host, port)
@@ -162,6 +172,15 @@ func (p *parser) listen(s *section) Frontend {
 // takesIPv4At reports whether v6only makes no difference at an address.
 func (s *section) takesIPv4At(address string) bool {
 	return !strings.HasPrefix(address, ":") || slices.ContainsFunc(s.binds, func(b bind) bool { return !b.v6only && slices.Contains(b.addresses, address) })
+}
+
+// hasWildcardForIPv4Alone reports whether baton takes IPv6 clients at a port where HAProxy would take none.
+func (s *section) hasWildcardForIPv4Alone() bool {
+	var all, wildcards6 []string
+	for _, b := range s.binds {
+		all, wildcards6 = append(all, b.addresses...), append(wildcards6, b.wildcards6...)
+	}
+	return slices.ContainsFunc(all, func(a string) bool { return strings.HasPrefix(a, ":") && !slices.Contains(wildcards6, a) })
 }
 
 // onlyPort returns the port of the section's addresses, or nothing unless there is just one.

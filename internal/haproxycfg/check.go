@@ -37,6 +37,8 @@ type visit struct {
 	serverName string
 	login      Login
 	role       role
+	// needsLink means that it passes either role, but no replica that has lost its master.
+	needsLink bool
 	// group is what a Sentinel is asked about, and named is what its answer must hold.
 	group, named string
 	// asked holds the commands of the latest send, in lower case.
@@ -199,6 +201,10 @@ func (v *visit) narrow(matches func(string) bool, negated bool) bool {
 		node   = "# Server\r\nredis_version:\r\nredis_mode:standalone\r\nloading:0\r\n# Replication\r\n"
 		unfit  = "-ERR\r\n-NOAUTH\r\n-WRONGPASS\r\n-LOADING\r\n-MASTERDOWN\r\nloading:1\r\nmaster_link_status:down\r\nmaster_sync_in_progress:1\r\n"
 	)
+	unlinked := []string{
+		node + "role:slave\r\nmaster_link_status:down\r\nmaster_sync_in_progress:0\r\n",
+		node + "role:slave\r\nmaster_link_status:down\r\nmaster_sync_in_progress:1\r\n",
+	}
 	replies := map[role]string{
 		master:   node + "role:master\r\n",
 		replica:  node + "role:slave\r\nmaster_link_status:up\r\nmaster_sync_in_progress:0\r\n",
@@ -206,11 +212,13 @@ func (v *visit) narrow(matches func(string) bool, negated bool) bool {
 	}
 	if slices.Contains(v.asked, "role") && !slices.Contains(v.asked, "info") {
 		replies = map[role]string{master: "*3\r\n$6\r\nmaster\r\n", replica: "*5\r\n$5\r\nslave\r\n$9\r\nconnected\r\n", sentinel: "*2\r\n$8\r\nsentinel\r\n"}
+		unlinked = []string{"*5\r\n$5\r\nslave\r\n$7\r\nconnect\r\n"}
 	}
 	passes := func(r role) bool { return matches(replies[r]+common) != negated }
 	found := master
 	switch {
 	case passes(master) && passes(replica):
+		v.needsLink = v.needsLink || slices.ContainsFunc(unlinked, func(reply string) bool { return matches(reply+common) == negated })
 		return !negated || matches(unfit)
 	case passes(master):
 	case passes(replica):

@@ -102,6 +102,8 @@ type Backend struct {
 	// Restricts means that the port leads to Servers alone, and not to others of their
 	// kind that baton learns of. It is never set for the master's port.
 	Restricts bool
+	// NeedsLink means that the check passes either role, but no replica that has lost its master.
+	NeedsLink bool
 	// AllBackups has the backups share the clients. Otherwise the first that can serve takes them all.
 	AllBackups bool
 }

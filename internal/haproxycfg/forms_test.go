@@ -1,6 +1,7 @@
 package haproxycfg
 
 import (
+	"crypto/tls"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,7 +20,7 @@ func meaning(c *Config) string {
 			words = append(words, s.Address+marks(s.Template, "*")+marks(s.Backup, "(backup)")+marks(s.Unserved, "(unserved)"))
 		}
 		b := f.Backend
-		lines = append(lines, strings.Join(words, " ")+marks(b.Restricts, " only")+marks(b.Balance == FirstListed, " first")+
+		lines = append(lines, strings.Join(words, " ")+marks(b.Restricts, " only")+marks(b.NeedsLink, " linked")+marks(b.Balance == FirstListed, " first")+
 			marks(b.Balance == BySource, " by-source")+marks(b.AllBackups, " all-backups")+marks(f.SocketMode != 0, fmt.Sprintf(" %o", f.SocketMode)))
 	}
 	for _, p := range c.Pages {
@@ -91,10 +92,12 @@ func forms() map[string]form {
 			"backend b\n tcp-check connect port 26379\n" + asksAbout + " tcp-check expect string b\n server n b:6379 check\n", toMaster + "\ngroup shop[a:26379 b:26379]"},
 		"tracking": {"listen cache\n bind :7000\n server a a:6379 track roles/a\n server b b:6379 track roles/b\nbackend roles\n" + isMaster + nodes, toMaster},
 
-		"a second master's port":        {plain + "frontend again\n bind :7001\n default_backend cache\n", toMaster + "\n:7001 master a:6379 b:6379"},
-		"redis-check":                   {second + " option redis-check\n" + nodes, toMaster + "\n:7001 any a:6379 b:6379 only"},
-		"redis-check over defaults":     {"defaults\n" + isMaster + second + " option redis-check\n" + nodes, toMaster + "\n:7001 any a:6379 b:6379 only"},
-		"a word in both roles' replies": {second + asksInfo + " tcp-check expect string master\n stick on src\n" + nodes, toMaster + "\n:7001 any a:6379 b:6379 only by-source"},
+		"a second master's port":          {plain + "frontend again\n bind :7001\n default_backend cache\n", toMaster + "\n:7001 master a:6379 b:6379"},
+		"redis-check":                     {second + " option redis-check\n" + nodes, toMaster + "\n:7001 any a:6379 b:6379 only"},
+		"redis-check over defaults":       {"defaults\n" + isMaster + second + " option redis-check\n" + nodes, toMaster + "\n:7001 any a:6379 b:6379 only"},
+		"a word in both roles' replies":   {second + asksInfo + " tcp-check expect string master\n stick on src\n" + nodes, toMaster + "\n:7001 any a:6379 b:6379 only by-source"},
+		"any node whose link is not down": {second + asksInfo + " tcp-check expect ! string master_link_status:down\n" + nodes, toMaster + "\n:7001 any a:6379 b:6379 only linked"},
+		"the master or a linked replica":  {second + asksInfo + " tcp-check expect rstring role:master|link_status:up\n" + nodes, toMaster + "\n:7001 any a:6379 b:6379 only linked"},
 		"backups": {second + " balance first\n option allbackups\n server a a:6379 backup\n server b b:6379\n server c c:6379 weight 0\n server d d:6379 disabled\n",
 			toMaster + "\n:7001 any a:6379(backup) b:6379 c:6379(unserved) d:6379(unserved) only first all-backups"},
 		"replicas by ROLE": {second + " tcp-check send role\\r\\n\n tcp-check expect string slave\n" + nodes, toMaster + "\n:7001 replicas a:6379 b:6379"},
@@ -110,6 +113,7 @@ func forms() map[string]form {
 
 		"stats enable alone": {page + " stats enable\n", toMaster + "\n:9000 page stats=/haproxy"},
 		"stats with users":   {page + " stats uri /?x\n stats realm Our\\ page\n stats auth a:b:c\n stats auth d:e\n stats admin if TRUE\n", toMaster + "\n:9000 page stats=/ realm=Our page a/b:c d/e"},
+		"a user named twice": {page + " stats auth a:b\n stats auth a:c\n", toMaster + "\n:9000 page stats=/haproxy a/b"},
 		"stats in a backend": {plain + "frontend f\n bind :9000\n monitor-uri /up\n default_backend p\nbackend p\n stats uri /s\n stats auth a:b\n", toMaster + "\n:9000 page health=/up stats=/s a/b"},
 		"stats in a TCP frontend": {plain + "frontend f\n bind :9000\n stats uri /s\n default_backend p\nbackend p\n mode http\n stats uri /s\n stats auth a:b\n",
 			toMaster + "\n:9000 page stats=/s a/b"},
@@ -193,6 +197,17 @@ func TestTheNameThatIsSentIsTheOneVerified(t *testing.T) {
 		if got := mustParse(t, "defaults\n default-server "+options+"\n"+plain).Frontends[0].Backend.TLS.ServerName; got != want {
 			t.Errorf("%s: got %q", options, got)
 		}
+	}
+}
+
+func TestALaterLineOfTLSOptionsKeepsTheLowestVersion(t *testing.T) {
+	text := "global\n"
+	for _, side := range []string{"bind", "server"} {
+		text += " ssl-default-" + side + "-options ssl-min-ver TLSv1.3\n ssl-default-" + side + "-options no-tls-tickets\n"
+	}
+	f := mustParse(t, text+"defaults\n default-server ssl\n"+strings.Replace(plain, ":7000", ":7000 ssl crt x", 1)).Frontends[0]
+	if f.TLS.MinVersion != tls.VersionTLS13 || f.Backend.TLS.MinVersion != tls.VersionTLS13 {
+		t.Errorf("got %+v and %+v", f.TLS, f.Backend.TLS)
 	}
 }
 

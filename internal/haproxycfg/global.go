@@ -33,9 +33,9 @@ func (p *parser) applyGlobal(d directive) {
 	case keyword == "ssl-server-verify":
 		g.serversUnverifiedByDefault = d.arg(1) == "none"
 	case keyword == "ssl-default-bind-options":
-		g.bindMinTLS = p.tlsOptions(d)
+		g.bindMinTLS = p.tlsOptions(d, g.bindMinTLS)
 	case keyword == "ssl-default-server-options":
-		g.serverMinTLS = p.tlsOptions(d)
+		g.serverMinTLS = p.tlsOptions(d, g.serverMinTLS)
 	case keyword == "unix-bind":
 		g.unixBind = true
 	case isOneOf(keyword, "setenv presetenv") && len(d.words) == 3:
@@ -99,7 +99,8 @@ func (p *parser) applyResolvers(r *resolvers, d directive) {
 	}
 }
 
-func (p *parser) tlsOptions(d directive) (minVersion uint16) {
+// tlsOptions returns the lowest version, which is that of the earlier lines unless this one has its own.
+func (p *parser) tlsOptions(d directive, minVersion uint16) uint16 {
 	for i := 1; i < len(d.words); i++ {
 		switch option := d.arg(i); {
 		case option == "ssl-min-ver":

@@ -110,11 +110,14 @@ func (l *lexer) escape() error {
 	return nil
 }
 
+func notInVariableName(r rune) bool {
+	return r != '_' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z')
+}
+
 // variable expands $NAME, ${NAME}, ${NAME-default}, and ${NAME[*]}, which gives a word for each of the value's.
 func (l *lexer) variable() error {
 	var name, fallback string
 	var list bool
-	notName := func(r rune) bool { return r != '_' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z') }
 	if inside, braced := strings.CutPrefix(l.rest, "{"); braced {
 		var closed bool
 		name, l.rest, closed = strings.Cut(inside, "}")
@@ -124,13 +127,13 @@ func (l *lexer) variable() error {
 		name, fallback, _ = strings.Cut(name, "-")
 		name, list = strings.CutSuffix(name, "[*]")
 	} else {
-		end := strings.IndexFunc(l.rest, notName)
+		end := strings.IndexFunc(l.rest, notInVariableName)
 		if end < 0 {
 			end = len(l.rest)
 		}
 		name, l.rest = l.rest[:end], l.rest[end:]
 	}
-	if name == "" || strings.ContainsFunc(name, notName) {
+	if name == "" || strings.ContainsFunc(name, notInVariableName) {
 		return errors.New("a $ is not followed by a variable's name")
 	}
 	value, set := l.lookup(name)

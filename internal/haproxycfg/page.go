@@ -38,6 +38,10 @@ func (p *parser) applyStats(s *stats, d directive) {
 		if !found {
 			p.refuse(d.place, "stats auth has no colon", "write USER:PASSWORD, and set any variable that it uses")
 		}
+		if slices.ContainsFunc(s.users, func(u User) bool { return u.Name == name }) {
+			p.ignore("a second stats auth for one user") // as HAProxy does
+			return
+		}
 		s.users = append(s.users, User{name, password})
 	case isOneOf(option, "admin scope refresh hide-version show-version show-legends show-node show-desc show-modules"):
 		p.ignore("stats " + option)

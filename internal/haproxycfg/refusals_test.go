@@ -31,7 +31,7 @@ func TestWhatCouldChangeAccessOrRoutingIsRefusedWithItsLineAndRemedy(t *testing.
 		"socket's owner":      {"bind /run/socket user redis"},
 		"such as 660":         {"bind /run/socket mode rw"},
 		"ssl with crt":        {"bind :1 ssl"},
-		"host:port":           {"server c c:0", "bind :1-9", "bind fd@3", "server c ops:hunter2@c:1", "server c ${UNSET}:1", "server c /run/redis"},
+		"host:port":           {"server c c:0", "bind :1-9", "bind fd@3", "server c ops:hunter2@c:1", "server c ${UNSET}:1", "bind ${UNSET:-127.0.0.1}:1", "bind ${UNSET-127.0.0.1}:1", "server c /run/redis"},
 		"replica-priority 0":  {"server c c:1 weight 0", "server c c:1 disabled"},
 		"Redis's own port":    {"server c c:1 check port 2"},
 		"asks each node":      {"server c c:1 agent-check"},
@@ -98,5 +98,31 @@ func TestFilesThatAreNotAProxyForOneGroupAreRefused(t *testing.T) {
 	}
 	if _, err := Load([]string{"/dev/zero"}, environment); err == nil || !strings.Contains(err.Error(), "limit of 1024 KiB") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// HAProxy would turn away some clients of each of these, or would not start.
+func TestNoGuardIsPassedOverInSilence(t *testing.T) {
+	const (
+		front   = plain + readers + "backend none\nfrontend f\n bind :1\n"
+		replica = " { nbsrv(readers) gt 0 }\n"
+	)
+	for text, want := range map[string]string{
+		front + " use_backend cache if" + replica:                                                    "min-replicas-to-write",
+		front + " use_backend none unless" + replica + " default_backend cache\n":                    "min-replicas-to-write",
+		front + " use_backend cache if { srv_is_up(readers/b) }\n":                                   "min-replicas-to-write",
+		readers + plain + " server c c:1 weight 0\n use-server c if" + replica:                       "min-replicas-to-write",
+		front + " use_backend off if LOCALHOST\n default_backend cache\nbackend off\n disabled\n":    "disabled backend",
+		"defaults\n monitor-uri /up\n" + plain + " use_backend %[src,map_ip(/etc/blocked.map)]\n":    "does not lead to a backend",
+		"defaults\n stats enable\n" + plain + " use_backend absent\n":                                "does not lead to a backend",
+		plain + "listen page\n bind :1\n stats enable\n use_backend absent unless LOCALHOST\n":       "does not lead to a backend",
+		front + " default_backend b\nbackend b\n tcp-request connection reject\n" + isMaster + nodes: "move it to the frontend",
+		front + " default_backend b\nbackend b\n tcp-request session reject\n" + isMaster + nodes:    "move it to the frontend",
+		plain + " bind [::1]:7001\n tcp-request connection reject if { src 127.0.0.2 }\n":            "IPv6 clients",
+		"defaults d\ndefaults d\n tcp-request connection reject\nlisten l from d\n" + plain:          "a name of its own",
+	} {
+		if _, err := Parse("haproxy.cfg", text, environment); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s\ngot %v, want %q", text, err, want)
+		}
 	}
 }

@@ -37,12 +37,21 @@ func (p *parser) route(front *section) route {
 	if front.defaultBackend != "" {
 		rules = append(rules, &rule{place: front.place, target: front.defaultBackend, when: always})
 	}
+	// A page needs no backend, so one that it names for every client alike may be missing.
+	onlyPage := front.hasPage() && every(rules, func(r *rule) bool {
+		backend := p.backendNamed(r.target)
+		return backend == nil || len(backend.servers) == 0
+	})
 	var r route
 	for _, rule := range rules {
 		backend := p.backendNamed(rule.target)
 		fixed := len(rule.when.tests()) == 0
-		if backend == nil && !front.hasPage() {
+		switch {
+		case backend == nil && (!onlyPage || !fixed || !isName(rule.target)):
 			p.refuse(rule.place, front.kind+" "+front.name+" does not lead to a backend that is in the file", "correct the name, or add the backend's file with -f")
+		case backend != nil && backend.disabled && rule.stage == useBackend:
+			// Some versions of HAProxy close such clients, and others go on to the next rule.
+			p.refuse(rule.place, "the rule leads to a disabled backend", "remove the rule, or turn its clients away with tcp-request connection reject")
 		}
 		if backend == nil || backend.disabled || fixed && !rule.when.holds(nil) {
 			continue
@@ -90,6 +99,18 @@ func (p *parser) electsMaster(when condition, elected Server, own *section, port
 	})
 }
 
+// requireElection refuses a condition on the way to the master that counts other servers than the given
+// candidates, those whose check finds the master, and Sentinels that vote. baton would write without them.
+func (p *parser) requireElection(at place, when condition, candidates *Backend, own *section, port string) {
+	for _, t := range when.tests() {
+		b := p.counted(t, own, port)
+		if !b.votes && b.role != master && (b.role != noRole || len(b.Servers) != 1 || !candidates.has(b.Servers[0])) {
+			p.refuse(at, "the way to the master depends on more than which node that is",
+				"test only the role or the Sentinels' votes; to keep writes from a master without replicas, set min-replicas-to-write in Redis")
+		}
+	}
+}
+
 // chosen reads the backend of a choice, which its rules may show to hold the master although its checks do not.
 func (p *parser) chosen(c choice, port string) pool {
 	s := c.backend
@@ -108,6 +129,10 @@ func (p *parser) chosen(c choice, port string) pool {
 		// baton's election replaces these. Among replicas, a vote is for a server that is not up.
 		if !r.when.isAbout(health) || b.role != master && (b.role != replica || !elects(r)) {
 			p.refuse(r.place, "use-server does something other than find the master", "remove it, and mark the servers to be used last as backup")
+		}
+		// A server that has a weight gets clients whether or not its rule holds.
+		if b.role == master && slices.ContainsFunc(b.Servers, func(server Server) bool { return server.Name == r.target && server.Unserved }) {
+			p.requireElection(r.place, r.when, &b.Backend, s, port)
 		}
 	}
 	for i, server := range b.Servers {
@@ -168,7 +193,11 @@ func (p *parser) destination(front *section, r route) (Destination, Backend) {
 		return noRole, false
 	}
 	if len(others) == 0 {
-		return Master, p.mergeMasters(front, masters)
+		all := p.mergeMasters(front, masters)
+		for _, c := range r.choices {
+			p.requireElection(c.place, c.when, &all, front, port)
+		}
+		return Master, all
 	}
 	b := others[0]
 	plain := len(others) == 1 && every(r.choices, func(c choice) bool {

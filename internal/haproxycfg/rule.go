@@ -55,6 +55,9 @@ func (p *parser) addRule(s *section, d directive) {
 	case r.stage == onRequest && isOneOf(action, harmlessHTTPActions), isTCP && action == "set-log-level":
 		p.ignore(d.arg(0) + " " + action)
 		return
+	case s.kind == "backend" && (r.stage == onConnection || r.stage == onSession):
+		p.refuse(d.place, "a backend sees no client at this stage", "move it to the frontend, or write tcp-request content")
+		return
 	case r.stage == useBackend || r.stage == useServer:
 		r.target = action
 	case r.stage == onRequest && action == "use-service" && d.arg(2) == "prometheus-exporter":
@@ -138,12 +141,17 @@ func (p *parser) admission(front *section, gates [][]*rule) access.Rules {
 		last := &rules[len(rules)-1]
 		last.Networks = append(last.Networks, n)
 	}
-	if verdict(gates, netip.Prefix{}) == access.Reject {
+	strangers := verdict(gates, netip.Prefix{})
+	if strangers == access.Reject {
 		rules = append(rules, access.Rule{Verdict: access.Reject, Negated: true})
 	}
-	if len(rules) > 0 && !slices.ContainsFunc(front.binds, func(b bind) bool { return b.ipv6 }) {
-		// baton's wildcard takes IPv6 too, which would be a way around rules written for IPv4.
+	// baton's wildcard takes IPv6 too, which would be a way around rules written for IPv4.
+	switch {
+	case len(rules) == 0:
+	case !slices.ContainsFunc(front.binds, func(b bind) bool { return b.ipv6 }):
 		rules = slices.Insert(rules, 0, access.Rule{Verdict: access.Reject, Networks: []netip.Prefix{netip.PrefixFrom(netip.IPv6Unspecified(), 0)}})
+	case strangers == access.Accept && front.hasWildcardForIPv4Alone():
+		p.refuse(front.place, "IPv6 clients could get around the source rules, at a wildcard that is meant for IPv4", "give that bind line a frontend of its own")
 	}
 	return rules
 }

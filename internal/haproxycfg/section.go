@@ -52,9 +52,12 @@ func (p *parser) beginProxy(d directive) *section {
 		}
 	}
 	if len(rest) == 2 && rest[0] == "from" {
-		at := slices.IndexFunc(p.defaults, func(s *section) bool { return s.name == rest[1] })
+		named := func(s *section) bool { return s.name == rest[1] }
+		at := slices.IndexFunc(p.defaults, named)
 		if at < 0 {
 			p.refuse(d.place, "no defaults section of that name comes before", "add it, or name its file in an earlier -f")
+		} else if slices.ContainsFunc(p.defaults[at+1:], named) {
+			p.refuse(d.place, "two defaults sections have that name", "give each a name of its own")
 		}
 		parent, rest = p.defaults[max(at, 0)], nil
 	}
