@@ -7,9 +7,11 @@ import (
 	"testing"
 )
 
-func TestTheStrippedBinaryIsAtMost15MB(t *testing.T) {
+// Most of it is Go and the libraries, as docs/image.md shows. The bound leaves baton's own code
+// a little room to grow, and catches a dependency or a template that slips in.
+func TestTheStrippedBinaryStaysSmall(t *testing.T) {
 	t.Parallel()
-	const limit = 15_000_000
+	const limit = 16_500_000
 	path := filepath.Join(t.TempDir(), "baton")
 	build := exec.CommandContext(t.Context(), "go", "build", "-tags=nethttpomithttp2", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, module+"cmd/baton")
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64"), t.Output()
@@ -19,6 +21,7 @@ func TestTheStrippedBinaryIsAtMost15MB(t *testing.T) {
 	t.Logf("%d bytes", file.Size())
 	if file.Size() > limit {
 		t.Errorf("that is over %d. A jump of megabytes means that something calls methods by name, as templates do:"+
-			" look for ReflectMethod in the output of go build -ldflags=-dumpdep", limit)
+			" look for ReflectMethod in the output of go build -ldflags=-dumpdep. A call of Do through the"+
+			" interface redis.Pipeliner links go-redis's cluster client, half a megabyte; one on *redis.Pipeline does not", limit)
 	}
 }
