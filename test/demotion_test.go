@@ -73,7 +73,7 @@ func TestWithoutDemotionTheHandoverWaitsForSentinel(t *testing.T) {
 	}{
 		"turned off": {args: []string{"--demote=false"}},
 		"refused":    {config: []string{"user default on >" + password + " ~* &* +@all -replicaof"}, said: "refused REPLICAOF, so a handover takes"},
-		"renamed":    {config: []string{`rename-command REPLICAOF ""`}, said: "unknown command"},
+		"renamed":    {config: []string{`rename-command REPLICAOF ""`}, said: "refused REPLICAOF, so a handover takes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			options := argoCD(testbed.Redis7)

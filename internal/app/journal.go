@@ -19,6 +19,8 @@ const (
 	longHold = 3 * time.Second
 	// movePatience is how long a failover's line waits for the last connection to be moved.
 	movePatience = 5 * time.Second
+
+	noNotice = "the master changed with no notice"
 )
 
 // outage is the time between two spells of serving.
@@ -87,7 +89,7 @@ func (j *journal) note(s *sentinel.Snapshot, stats proxy.Stats, now time.Time) {
 func (j *journal) begin(s *sentinel.Snapshot, now time.Time) {
 	j.outage = &outage{began: now, why: s.Reason}
 	if s.State == sentinel.Serving {
-		j.outage.why = "the master changed with no notice"
+		j.outage.why = noNotice
 	} else if j.master.ID != "" {
 		j.update(func(h *health.History) { h.Holds++ })
 	}
@@ -130,6 +132,9 @@ func (j *journal) finish(stats proxy.Stats) {
 		At: o.began, From: from.Name, To: o.to.Name, Why: o.why, HoldSeconds: held.Seconds(),
 		Moved: stats.Moved - j.atPreviousCheck.Moved, Closed: stats.Dropped - j.atPreviousCheck.Dropped, Lossless: o.lossless,
 	}}
+	if event.Kind == health.KindRestart && o.why == noNotice {
+		event.Why = "it restarted between two polls"
+	}
 	closedFor := zap.Dict("closed_for", reasons(stats, j.atPreviousCheck)...)
 	j.outage, j.master, j.epoch, j.atPreviousCheck, j.atLatestCheck = nil, o.to, o.epoch, stats, stats
 	if from.ID == "" {
@@ -149,7 +154,7 @@ func (j *journal) finish(stats proxy.Stats) {
 			h.Restarts++
 		}
 	})
-	counts := []zap.Field{zap.String("why", o.why), zap.Duration("hold", held), zap.Uint64("moved", event.Moved), zap.Uint64("closed", event.Closed)}
+	counts := []zap.Field{zap.String("why", event.Why), zap.Duration("hold", held), zap.Uint64("moved", event.Moved), zap.Uint64("closed", event.Closed)}
 	if event.Closed > 0 {
 		counts = append(counts, closedFor)
 	}

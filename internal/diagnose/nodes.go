@@ -20,7 +20,9 @@ func (l *list) nodes(v *election.View, f Facts) {
 			Remedy: "restore a backup if the data matters; turn persistence on, or delay a master's restart until Sentinel has failed it over",
 		})
 	}
-	if r := v.Refusal; v.Now.Sub(r.At) < remembered {
+	// If the master would refuse the same, that is among the risks of a handover.
+	refuses := v.Node(v.Master.Address).Refuses
+	if r := v.Refusal; v.Now.Sub(r.At) < remembered && (v.Failover.Stage != election.Idle || r.Text != refuses.ReplicaOf && r.Text != refuses.Kill) {
 		l.add(demotionProblem(r, "refused", ""))
 	}
 	for _, names := range v.Processes() {
