@@ -81,6 +81,11 @@ func outsider(v *election.View, n *election.Node) bool {
 func roleProblem(v *election.View, n *election.Node, f Facts) (Problem, bool) {
 	switch {
 	case !n.Answering(v.Now):
+	case n.Mismapped():
+		return Problem{
+			hurts: true, grace: shortGrace, Cause: fmt.Sprintf("the address map leads to Redis %s, whose run id is not the one that Sentinel knows", n.Address),
+			Remedy: "correct --address-map; if that node has just restarted, Sentinel learns of it within 10 s",
+		}, true
 	case n.Loading:
 		return Problem{grace: longGrace, Cause: fmt.Sprintf("Redis %s is loading its data", n.Address), Remedy: "wait for it"}, true
 	case !f.OneOff && (v.Master.None() || v.Failover.Stage != election.Idle):

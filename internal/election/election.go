@@ -88,7 +88,7 @@ func (o *Observations) standing(m Master) bool {
 		return false
 	}
 	n := o.Node(m.Address)
-	return n.id == m.ID && n.IsMaster && !n.Loading
+	return n.id == m.ID && n.IsMaster && !n.Loading && !n.Mismapped()
 }
 
 // absence says why a standing master cannot be used, or nothing if it can.
@@ -224,6 +224,8 @@ func (v *View) WhyNotMaster(n *Node) string {
 		return prefix + " cannot be verified: " + n.Fault.Text
 	case !n.Answering(v.Now):
 		return prefix + " has not answered yet"
+	case n.Mismapped():
+		return prefix + " has another run id than Sentinel knows, so the address map leads to the wrong server"
 	case !n.IsMaster:
 		return prefix + " says it is a replica"
 	}

@@ -89,6 +89,8 @@ type Node struct {
 	// metAt is when this process first answered, failedAt when a poll last failed, and listedAt when it was last found listed.
 	metAt, failedAt, listedAt time.Time
 
+	mapping mapping
+
 	// marks is a master's progress, oldest first.
 	marks []mark
 	// replicas is the addresses that its replicas announce.
@@ -135,7 +137,7 @@ func (n *Node) RefusesPause(now time.Time) bool {
 
 // claimsMaster reports whether the node says, now, that it is a master that can serve.
 func (n *Node) claimsMaster(now time.Time) bool {
-	return n.Answering(now) && n.IsMaster && !n.Loading
+	return n.Answering(now) && n.IsMaster && !n.Loading && !n.Mismapped()
 }
 
 // SameNode sees through names: one Sentinel may say a name where another says an IP address.

@@ -24,6 +24,7 @@ func (v *View) reconcile() {
 	v.list()
 	v.reconcileHellos()
 	v.rematch()
+	v.checkMap()
 	v.translate()
 	v.reconcileNodes()
 	toDial := v.toDial()

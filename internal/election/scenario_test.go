@@ -24,6 +24,7 @@ import (
 //	healthy                         A is master, B and C are replicas, all Sentinels say A at epoch 1
 //	none-given                      before all else: the Sentinels are to be found by their hellos
 //	behind-nat                      from here on a node is announced as inner-A, which has no address
+//	map inner-A X                   an entry of the address map
 //	s1,s2 says B 2 [down] [tilt] [as=s3] [knows=s2+s4] [misses=s3] [alone]
 //	                                Sentinels answer: with another's run id; with their live and dead peers; with no replica
 //	A carries s1 [as=s2] [group=h]  a hello
@@ -214,6 +215,8 @@ func (w *world) play(line string) {
 		w.Core = election.New(election.Config{HoldTimeout: 30 * time.Second, Discover: true, Fence: true, Demote: true}, w.now)
 	case "behind-nat":
 		w.inner = "inner-"
+	case "map":
+		w.Config.Map = address.Map{at(words[1]): at(words[2])}
 	case "degraded", "not-degraded":
 		if w.Degraded() != (words[0] == "degraded") {
 			w.t.Errorf("want %s", line)
