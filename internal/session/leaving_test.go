@@ -303,3 +303,26 @@ func TestATransactionMayFinishButIsAcknowledgedOnlyUnderTheFence(t *testing.T) {
 		t.Error("the reply is never read")
 	}
 }
+
+func TestOnlyAConnectionThatHasSubscribedLeads(t *testing.T) {
+	scan := [2]string{"SCAN 0\r\n", "*2\r\n$1\r\n0\r\n*0\r\n"}
+	listen := [2]string{"SUBSCRIBE c\r\nUNSUBSCRIBE c\r\n", confirmation("subscribe", "c", 1) + confirmation("unsubscribe", "c", 0)}
+	for name, c := range map[string]struct {
+		talks [][2]string
+		want  bool
+	}{
+		"neither":    {nil, false},
+		"scanned":    {[][2]string{scan}, false},
+		"subscribed": {[][2]string{listen}, true},
+		"both":       {[][2]string{scan, listen}, true},
+	} {
+		s := newStory(t)
+		for _, talk := range c.talks {
+			s.talk(talk[0], talk[1])
+		}
+		s.holdRequest()
+		if got := s.Leads(); got != c.want {
+			t.Errorf("%s: %v", name, got)
+		}
+	}
+}

@@ -112,7 +112,7 @@ func (s *Session) Moving(c *Conditions) bool {
 // Leads reports whether its held request may be a SUBSCRIBE. Celery, for one, does not wait for the
 // confirmation before it has something published, so that must not be overtaken.
 func (s *Session) Leads() bool {
-	return s.RequestHeld() && s.phase != Closed && s.memory != nil && s.memory.frame != nil
+	return s.RequestHeld() && s.phase != Closed && s.hasSubscribed()
 }
 
 // Crossing reports whether it is a subscriber that is being moved.

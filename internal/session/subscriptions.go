@@ -70,6 +70,14 @@ func (s *subscriptions) add(kind channelKind, name string) {
 
 func (v *conversation) subscribed() bool { return v.memory != nil && v.memory.subscriptions.size > 0 }
 
+// hasSubscribed reports whether it ever did. Frames are read from the first subscription or the first scan,
+// and a map of names outlasts its last name, though not a reload.
+func (v *conversation) hasSubscribed() bool {
+	m := v.memory
+	return m != nil && m.frame != nil &&
+		(v.cursor == unused || slices.ContainsFunc(m.subscriptions.names[:], func(names map[string]struct{}) bool { return names != nil }))
+}
+
 // confirm takes a confirmation of the request that m marks, and reports whether it was the last.
 func (v *conversation) confirm(m *mark) (last bool) {
 	subs := &v.memory.subscriptions
