@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/baton/baton/internal/election"
 	"github.com/baton/baton/proxy"
 	"github.com/baton/baton/route"
 	"github.com/baton/baton/sentinel"
@@ -20,6 +21,24 @@ func TestEachGateMeansTheSameOnBothSides(t *testing.T) {
 	} {
 		if got := route.Master(&sentinel.Snapshot{Gate: from}).Gate; got != want {
 			t.Errorf("%s becomes %v", from, got)
+		}
+	}
+}
+
+// The watcher converts both by number.
+func TestEachGateAndStateOfTheElectionMeansTheSameInASnapshot(t *testing.T) {
+	for from, want := range map[election.Gate]sentinel.Gate{
+		election.Sealed: sentinel.Sealed, election.Held: sentinel.Held, election.Finishing: sentinel.Finishing, election.Open: sentinel.Open,
+	} {
+		if got := sentinel.Gate(from); got != want {
+			t.Errorf("%s becomes %s", from, got)
+		}
+	}
+	for from, want := range map[election.State]sentinel.State{
+		election.Starting: sentinel.Starting, election.Serving: sentinel.Serving, election.Holding: sentinel.Holding, election.Down: sentinel.Down,
+	} {
+		if got := sentinel.State(from); got != want {
+			t.Errorf("%s becomes %s", from, got)
 		}
 	}
 }
