@@ -12,7 +12,6 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
-	"io/fs"
 	"net"
 	"net/netip"
 	"sync"
@@ -32,11 +31,8 @@ const unaskedCheckTimeout = time.Second
 
 // Config describes one port. Only Listen or Listeners is required.
 type Config struct {
-	// Listen is the addresses to accept clients on: host:port, or unix:PATH. A socket
-	// file that nothing listens on is replaced, and the file is left behind at the end.
+	// Listen is the host:port addresses to accept clients on.
 	Listen []string
-	// SocketMode is the permissions of those files. Zero leaves them to the umask.
-	SocketMode fs.FileMode
 	// Listeners are accepted on as well. Each must be a *net.TCPListener or a *net.UnixListener, since the
 	// proxy works on its socket. New takes the sockets over and closes these values,
 	// also if it fails.
@@ -182,7 +178,7 @@ func (p *Proxy) openLoops(checkTimeout time.Duration) error {
 
 func (p *Proxy) openListeners() error {
 	for _, address := range p.config.Listen {
-		listener, err := netpoll.Listen(address, p.config.SocketMode)
+		listener, err := netpoll.ListenTCP(address)
 		if err != nil {
 			return err
 		}

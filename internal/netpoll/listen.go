@@ -17,12 +17,17 @@ import (
 // UnixPrefix begins the address of a Unix socket.
 const UnixPrefix = "unix:"
 
-// Listen binds unix:PATH, or a host:port with plain TCP, whose options every kernel can set.
+// Listen binds unix:PATH, or a host:port.
 // A mode of zero leaves a socket file's permissions to the umask.
 func Listen(address string, mode fs.FileMode) (net.Listener, error) {
 	if path, isUnix := strings.CutPrefix(address, UnixPrefix); isUnix {
 		return listenUnix(path, mode)
 	}
+	return ListenTCP(address)
+}
+
+// ListenTCP binds a host:port with plain TCP, whose options every kernel can set.
+func ListenTCP(address string) (net.Listener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)
 	return config.Listen(context.Background(), "tcp", address)
