@@ -35,15 +35,15 @@ func TestALinkIsCutUnlessTheServerClosedItInOrder(t *testing.T) {
 	}{
 		"close_notify":            {func(secure *tls.Conn, _ *net.TCPConn) { secure.Close() }, false},
 		"a close between records": {func(_ *tls.Conn, raw *net.TCPConn) { raw.Close() }, false},
-		"a close within a record": {func(_ *tls.Conn, raw *net.TCPConn) { raw.Write([]byte{23, 3, 3, 0, 99, 0}); raw.Close() }, true},
-		"a reset":                 {func(_ *tls.Conn, raw *net.TCPConn) { raw.SetLinger(0); raw.Close() }, true},
+		"a close within a record": {func(_ *tls.Conn, raw *net.TCPConn) { _, _ = raw.Write([]byte{23, 3, 3, 0, 99, 0}); raw.Close() }, true},
+		"a reset":                 {func(_ *tls.Conn, raw *net.TCPConn) { _ = raw.SetLinger(0); raw.Close() }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 			check(t, err)
 			defer listener.Close()
-			listener.SetDeadline(time.Now().Add(patience))
+			check(t, listener.SetDeadline(time.Now().Add(patience)))
 			group := NewGroup(1)
 			defer group.Close()
 			fd, tunnel, err := group.Originate(listener.Addr().(*net.TCPAddr).AddrPort(), func() *tls.Config { return authority.Trusting("127.0.0.1") }, func(error) {})
@@ -51,11 +51,11 @@ func TestALinkIsCutUnlessTheServerClosedItInOrder(t *testing.T) {
 			loop, err := netpoll.ToConn(fd)
 			check(t, err)
 			defer loop.Close()
-			loop.SetDeadline(time.Now().Add(patience))
+			check(t, loop.SetDeadline(time.Now().Add(patience)))
 			raw, err := listener.AcceptTCP()
 			check(t, err)
 			defer raw.Close()
-			raw.SetDeadline(time.Now().Add(patience))
+			check(t, raw.SetDeadline(time.Now().Add(patience)))
 
 			secure := tls.Server(raw, &tls.Config{Certificates: []tls.Certificate{certificate.Pair}})
 			_, err = io.WriteString(secure, "+OK\r\n")
