@@ -19,7 +19,6 @@ import (
 	"github.com/baton/baton/internal/config"
 	"github.com/baton/baton/internal/haproxycfg"
 	"github.com/baton/baton/internal/reload"
-	"github.com/baton/baton/internal/resident"
 )
 
 // version is set by the linker.
@@ -30,8 +29,6 @@ const (
 	exitWrongSetting = 2
 	// gcPercent halves the 4 MiB that Go lets an idle heap reach. The data path makes no garbage.
 	gcPercent = 50
-	// startTime is long past the first polls, as a rule.
-	startTime = time.Second
 )
 
 func main() {
@@ -112,7 +109,6 @@ func serve(command *cobra.Command, _ []string) error {
 		printSettings(settings)
 		return nil
 	}
-	defer time.AfterFunc(startTime, resident.Release).Stop()
 	return app.Serve(command.Context(), settings, process)
 }
 
