@@ -70,7 +70,7 @@ func (a *app) unblockAt(ctx context.Context, server control.Link, ends map[strin
 	if err != nil {
 		return err
 	}
-	pipe := link.Client.Pipeline()
+	pipe := link.Pipeline()
 	for _, id := range blockedAmong(list, ends) {
 		pipe.Do(ctx, "client", "unblock", id)
 	}

@@ -28,7 +28,7 @@ type pauser struct {
 }
 
 // knock sends a CLIENT PAUSE that Redis permits and cannot parse, which every baton sees counted in INFO commandstats.
-func knock(ctx context.Context, pipe redis.Pipeliner) {
+func knock(ctx context.Context, pipe *redis.Pipeline) {
 	pipe.Do(ctx, "client", "pause", "baton-failover")
 }
 
@@ -37,7 +37,7 @@ func (p *pauser) run(ctx context.Context) error {
 	ticker := time.NewTicker(renewal)
 	defer ticker.Stop()
 	for pausedUntil := (time.Time{}); ; {
-		askedAt, pipe := time.Now(), p.link.Client.Pipeline()
+		askedAt, pipe := time.Now(), p.link.Pipeline()
 		knock(ctx, pipe)
 		var pause *redis.Cmd
 		if !askedAt.Before(p.pauseFrom) {

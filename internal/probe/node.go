@@ -119,7 +119,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 		return fault.New(fault.Broken, "its address has changed")
 	}
 	answer := election.NodeAnswered{Node: p.address, Addr: l.Addr, Link: p.link, AskedAt: askedAt}
-	pipe := l.Client.Pipeline()
+	pipe := l.Pipeline()
 	var pause, demotion, kill *redis.Cmd
 	length := order.Fence.PauseDue(p.info, askedAt)
 	switch {
@@ -153,7 +153,7 @@ func (p *nodeProbe) ask(ctx context.Context, l *redisconn.Link) error {
 }
 
 // askInfo sends the questions behind whatever is in the pipeline, and updates p.info.
-func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe redis.Pipeliner, calm bool) error {
+func (p *nodeProbe) askInfo(ctx context.Context, l *redisconn.Link, pipe *redis.Pipeline, calm bool) error {
 	replication, persistence, keyspace := pipe.Info(ctx, "replication"), pipe.Info(ctx, "persistence"), pipe.Info(ctx, "keyspace")
 	commands := pipe.Info(ctx, "commandstats")
 	// Once a link, which every promotion makes anew: a refusal would fill the ACL log.

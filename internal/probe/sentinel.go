@@ -82,7 +82,7 @@ func (p *sentinelProbe) ask(ctx context.Context, l *redisconn.Link) error {
 	replicas := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "replicas", group)
 	after := redis.NewMapStringStringCmd(ctx, "sentinel", "master", group)
 	peers := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "sentinels", group)
-	pipe := l.Client.Pipeline()
+	pipe := l.Pipeline()
 	_ = pipe.BatchProcess(ctx, before, master, replicas, after) // only queues
 	info := pipe.Info(ctx, "sentinel")
 	if p.listsPeers {

@@ -37,7 +37,7 @@ type survey struct {
 }
 
 // queueSurvey asks only a master, and only while no client waits for the answer to the poll.
-func (p *nodeProbe) queueSurvey(ctx context.Context, pipe redis.Pipeliner, calm bool) (s survey) {
+func (p *nodeProbe) queueSurvey(ctx context.Context, pipe *redis.Pipeline, calm bool) (s survey) {
 	if !calm || !p.info.IsMaster || p.info.Loading || time.Since(p.surveyed.at) < surveyInterval {
 		return s
 	}
@@ -52,7 +52,7 @@ func (p *nodeProbe) queueSurvey(ctx context.Context, pipe redis.Pipeliner, calm 
 // queueRehearsal queues the commands of a handover in a transaction, at which Redis refuses what it would
 // refuse, and discards it. Where MULTI is refused they run, so each is written to do nothing. They
 // still show in the server's counts then, so they are repeated only to see a refusal lifted.
-func (p *nodeProbe) queueRehearsal(ctx context.Context, pipe redis.Pipeliner, s *survey) {
+func (p *nodeProbe) queueRehearsal(ctx context.Context, pipe *redis.Pipeline, s *survey) {
 	config, bare := p.set.config, p.surveyed.multiRefused || p.cannotDiscard
 	if !config.RehearseFence || bare && p.surveyed.rehearsed && p.info.Refuses == (election.Refusals{}) {
 		return

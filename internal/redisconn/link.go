@@ -127,6 +127,9 @@ func (l *Link) options(timeout time.Duration) *redis.Options {
 	}
 }
 
+// Pipeline is not go-redis's interface, a call through which would link in half a megabyte for Redis Cluster.
+func (l *Link) Pipeline() *redis.Pipeline { return l.Client.Pipeline().(*redis.Pipeline) }
+
 // Subscriber gives the link's connection to a subscription, which is all that it can be used for afterwards.
 func (l *Link) Subscriber(ctx context.Context) *redis.PubSub {
 	l.lent.Store(false)
@@ -174,7 +177,7 @@ func (l *Link) Rest(ctx context.Context, cue <-chan struct{}, interval time.Dura
 }
 
 // Exchange sends the pipeline, and leaves an error reply to its own command.
-func Exchange(ctx context.Context, pipe redis.Pipeliner) error {
+func Exchange(ctx context.Context, pipe *redis.Pipeline) error {
 	commands, _ := pipe.Exec(ctx)
 	for _, command := range commands {
 		if err := command.Err(); err != nil && !errors.As(err, new(redis.Error)) {
