@@ -39,7 +39,7 @@ func (p controls) Unblocking(ctx context.Context) (links []control.Link, err err
 		if c.MayBeBlocked(&l.given) {
 			c.Unblocking(l.given.Now)
 			target := l.route.find(c.ServerID())
-			links = append(links, control.Link{Host: target.Host, Server: target.Addr, Local: c.server.localAddr()})
+			links = append(links, control.Link{Server: control.Server{Host: target.Host, Addr: target.Addr}, Local: c.server.localAddr()})
 		}
 	})
 	return links, nil
@@ -51,13 +51,15 @@ func (p controls) Part(ctx context.Context, parting control.Parting) (left contr
 		return left, err
 	}
 	defer resume()
+	relayed := 0
 	for _, l := range p.loops {
 		if l.parting != parting {
 			l.beginParting(parting)
 		}
-		left.Tunnels -= len(l.conns)
+		relayed += len(l.conns)
 	}
-	left.Tunnels += int(p.open.now.Load())
+	left.Handshakes = int(p.handshakes.Load())
+	left.Flushing = max(int(p.open.now.Load())-relayed-left.Handshakes, 0)
 	p.visit(func(_ *loop, c *conn) {
 		if c.Dismissed() || parting == control.Yield && !c.passable() {
 			left.Busy++

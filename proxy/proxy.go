@@ -113,6 +113,8 @@ type Proxy struct {
 	ticks             atomic.Uint64
 	// leading counts the connections that others give way to, in all loops.
 	leading atomic.Int64
+	// handshakes counts the clients whose TLS has yet to be terminated.
+	handshakes atomic.Int64
 	// pause is nil unless the loops are to stand still. Whoever has set it holds pausing.
 	pause   atomic.Pointer[pause]
 	pausing sync.Mutex

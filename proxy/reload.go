@@ -27,8 +27,11 @@ func (p controls) Freeze(ctx context.Context) (*control.Frozen, func(), error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	// Each move has a deadline, but for one that waits for its client to read. The successor finishes that.
 	moving := false
-	p.visit(func(l *loop, c *conn) { moving = moving || c.Moving(&l.given) })
+	p.visit(func(l *loop, c *conn) {
+		moving = moving || c.Crossing() || c.Moving(&l.given) && !c.Parked(session.ToClient)
+	})
 	if moving {
 		resume()
 		return nil, nil, errors.New("clients are being moved")

@@ -28,13 +28,16 @@ func (c *Config) transport() session.Transport {
 // terminate shakes hands with a client, and then gives its plain text to a loop.
 // The client keeps its place in the limit until its descriptors are closed.
 func (p *Proxy) terminate(a arrival) {
+	p.handshakes.Add(1)
 	deliver := func(fd int, tunnel *tlstunnel.Tunnel) {
+		p.handshakes.Add(-1)
 		owner := p.emptiestLoop()
 		owner.load.Add(1)
 		owner.deliver(arrival{fd: fd, origin: a.origin, tunnel: tunnel})
 	}
 	p.tunnels.Terminate(a.fd, p.config.TLS, deliver, func(err error) {
 		if err != nil {
+			p.handshakes.Add(-1)
 			p.handshakeFailed(a.origin, err)
 		}
 		p.leave()

@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -144,5 +145,92 @@ func TestASignalToStopOvertakesAReload(t *testing.T) {
 	expect(t, c, "EXEC", "[]")
 	if code := b.Wait(); code != 0 || strings.Contains(b.Log(), `"reloaded"`) {
 		t.Errorf("exit %d:\n%s", code, b.Log())
+	}
+}
+
+// Redis 7 panics at a CLIENT UNBLOCK of a client that a pause is holding, and lists such a client as blocked.
+func TestADrainUnblocksNoClientThatAPauseHolds(t *testing.T) {
+	t.Parallel()
+	for _, acl := range []string{"+@all", "-multi", "-pfcount"} {
+		t.Run(acl, func(t *testing.T) {
+			options := single()
+			options.Flavor = testbed.Redis7
+			cluster, b := start(t, options, "--drain-timeout=2s")
+			direct, worker, pipeline := cluster.Nodes[0].Dial(), client(t, b), client(t, b)
+			direct.Must("ACL", "SETUSER", "default", acl)
+			direct.Must("CLIENT", "PAUSE", "60000", "WRITE")
+			send(t, worker, "BLPOP jobs 0")
+			check(t, pipeline.SendRaw("EVAL return 0\r\nPING\r\n"))
+			until(t, "both are held", func() bool { return strings.Count(direct.Must("CLIENT", "LIST").Text, "flags=b") >= 2 })
+			b.Stop()
+			expect(t, direct, "CLIENT UNPAUSE", "OK")
+		})
+	}
+}
+
+func TestAShortDrainStillUnblocks(t *testing.T) {
+	cluster, b := start(t, single(), "--drain-timeout=1s")
+	send(t, client(t, b), "BLPOP jobs 0")
+	waitBlocked(t, cluster.Nodes[0], 1)
+	b.Stop()
+	contains(t, cluster.Nodes[0].Dial().Must("INFO", "commandstats").Text, "unblock:calls=1,")
+}
+
+// Redis counts the replicas that have the writes of one connection, and a new link has made none.
+func TestWaitIsNotAnsweredForALinkThatAReloadReplaced(t *testing.T) {
+	t.Parallel()
+	options := testbed.ClusterOptions{Nodes: 2, Sentinels: 1, DownAfter: time.Minute, Authority: testbed.NewAuthority(t)}
+	options.Certificate = options.Authority.Issue(t, time.Hour, serviceName)
+	cluster := testbed.StartCluster(t, options)
+	b := ready(cluster.StartBaton(trust(options.Authority, options.Certificate, serviceName)...))
+	cluster.Nodes[1].Freeze()
+	writer := client(t, b, "SET k unreplicated")
+	b.Reload(syscall.SIGHUP)
+	if reply, err := writer.Do("WAIT", "1", "100"); err == nil && reply.String() != "0" {
+		t.Errorf("WAIT says that %s replicas have the write", reply)
+	}
+}
+
+func TestSettingsThatGoBadWhileAReloadWaitsAreRefused(t *testing.T) {
+	t.Parallel()
+	own := testbed.NewAuthority(t)
+	cluster := testbed.StartCluster(t, single())
+	file := testbed.WriteFile(t, "baton.env", "BATON_SENTINEL="+cluster.Sentinels[0].Addr)
+	b := ready(startWith(t, "--env-file", file, "--tls-cert-file", own.Issue(t, time.Hour, serviceName).Bundle))
+	c := b.Dial().StartTLS(own.Trusting(serviceName))
+	c.Must("MULTI")
+	b.Signal(syscall.SIGHUP)
+	b.WaitLog("the reload waits for connections")
+	check(t, os.WriteFile(file, []byte("BATON_SENTINEL="+testbed.FreeAddr(t)), 0o600))
+	expect(t, c, "EXEC", "[]")
+	contains(t, b.AwaitReload(0), "refused", "lead to no master")
+	expect(t, b.Dial().StartTLS(own.Trusting(serviceName)), "PING", "PONG")
+}
+
+func TestAReloadDoesNotWaitLongForAHandshakeThatNeverComes(t *testing.T) {
+	t.Parallel()
+	cluster := testbed.StartCluster(t, single())
+	b := ready(cluster.StartBaton("--tls-cert-file", testbed.NewAuthority(t).Issue(t, time.Hour, serviceName).Bundle))
+	silent := b.Dial()
+	waitMetric(t, b, 1, "baton_connections")
+	b.Reload(syscall.SIGHUP)
+	expectClosed(t, silent, "silent")
+	if strings.Contains(b.Log(), "the reload waits") {
+		t.Errorf("the log is:\n%s", b.Log())
+	}
+}
+
+// It is the stop signal of HAProxy's image, and Go drops one that nothing listens for.
+func TestASIGUSR1DuringTheExecIsObeyed(t *testing.T) {
+	t.Parallel()
+	cluster := testbed.StartCluster(t, single())
+	b, binary := startReplaceable(t, cluster.BatonOptions())
+	c := client(t, b, "MULTI")
+	installWrapper(t, binary, `[ -z "$BATON_RELOAD_FD" ] || kill -USR1 $$`)
+	b.Reload(syscall.SIGHUP)
+	waitUnready(t, b, "draining")
+	expect(t, c, "EXEC", "[]")
+	if code := b.Wait(); code != 0 {
+		t.Errorf("exit %d", code)
 	}
 }

@@ -19,6 +19,12 @@ func startReplaceable(t *testing.T, options testbed.BatonOptions) (*testbed.Bato
 	return ready(testbed.StartBaton(t, options)), options.Binary
 }
 
+// installWrapper replaces a binary by a script that runs a command, and then baton.
+func installWrapper(t *testing.T, binary, command string) {
+	testbed.NeedsProgram(t, "sh")
+	testbed.Install(t, testbed.WriteFile(t, "wrapper", "#!/bin/sh\n"+command+"\nexec "+testbed.BatonBinary(t, false)+` "$@"`), binary)
+}
+
 func TestReloadsCloseRefuseAndLoseNothing(t *testing.T) {
 	t.Parallel()
 	options := single()
@@ -137,6 +143,60 @@ func TestASuccessorThatFindsAnotherMasterHidesNoGap(t *testing.T) {
 	expectClosed(t, transaction, "transaction")
 }
 
+func TestAClientThatDoesNotReadFromAFormerMasterHoldsUpNoReload(t *testing.T) {
+	t.Parallel()
+	first, second := testbed.StartCluster(t, single()), testbed.StartCluster(t, single())
+	file := testbed.WriteFile(t, "baton.env", "BATON_SENTINEL="+first.Sentinels[0].Addr)
+	b := ready(startWith(t, "--env-file", file, "--hold-timeout=2s"))
+	large := pattern(16 << 20)
+	first.Nodes[0].Dial().Must("SET", "large", large)
+	reader, writer := client(t, b), client(t, b)
+	send(t, reader, "GET large")
+	check(t, writer.SendRaw("GET large\r\nSET k lost\r\n"))
+	until(t, "the write has run", func() bool { return strings.HasPrefix(first.Nodes[0].Info("db0"), "keys=2") })
+	check(t, os.WriteFile(file, []byte("BATON_SENTINEL="+second.Sentinels[0].Addr), 0o600))
+	b.Reload(syscall.SIGHUP)
+	b.Reload(syscall.SIGHUP)
+	expectReply(t, reader, large)
+	expectOn(t, reader, second.Nodes[0])
+	_, _ = writer.Receive() // the value, or a part of it
+	expectClosed(t, writer, "a client whose write the master lacks")
+}
+
+// Clients that bypass baton learn of a demotion only by the kill that follows it, which a successor knows nothing of.
+func TestAFailoverDuringTheTrialIsFinishedFirst(t *testing.T) {
+	calm(t)
+	cluster := testbed.StartCluster(t, withoutPings(argoCD("")))
+	options := cluster.BatonOptions()
+	options.Plain = true
+	b, binary := startReplaceable(t, options)
+	waitMetric(t, b, 3, "baton_sentinel_subscribed")
+	bypassing, gate := cluster.Master().Dial(), testbed.WriteFile(t, "gate", "")
+	installWrapper(t, binary, "while [ -e "+gate+" ]; do sleep 0.02; done")
+	b.Signal(syscall.SIGHUP)
+	b.WaitLog(`"reloading"`)
+	cluster.StartFailover()
+	b.WaitLog(`"lossless"`)
+	check(t, os.Remove(gate))
+	contains(t, b.AwaitReload(0), `"reloaded"`)
+	if reply, err := bypassing.Do("PING"); err == nil {
+		t.Errorf("a client of the demoted master is still served: %s", reply)
+	}
+}
+
+func TestAReloadIsRefusedIfAFileWasAPipe(t *testing.T) {
+	t.Parallel()
+	cluster := testbed.StartCluster(t, single())
+	listen := testbed.FreeAddr(t)
+	file := testbed.WriteFile(t, "haproxy.cfg", "listen master\n bind "+listen+"\n option tcp-check\n tcp-check send info\\ replication\\r\\n\n"+
+		" tcp-check expect string role:master\n server a "+cluster.Nodes[0].Addr+" check\n")
+	testbed.NeedsProgram(t, "bash")
+	piped := filepath.Join(t.TempDir(), "piped")
+	testbed.Install(t, testbed.WriteFile(t, "piped", "#!/bin/bash\nexec "+testbed.BatonBinary(t, false)+` "$@" -f <(printf 'global\n maxconn 5\n')`), piped)
+	b := ready(testbed.StartBaton(t, testbed.BatonOptions{Binary: piped, Args: []string{"-f", file, "--listen", listen}}))
+	contains(t, b.TryReload(syscall.SIGHUP), "refused", "cannot be read again")
+}
+
 func TestABadFileOrBinaryChangesNothing(t *testing.T) {
 	t.Parallel()
 	cluster := testbed.StartCluster(t, single())
@@ -227,6 +287,24 @@ func TestChangedSettingsTakeEffectAtAReload(t *testing.T) {
 	expect(t, kept, "PING", "PONG")
 }
 
+func TestAnExecThatFailsAfterTheFreezeChangesNothing(t *testing.T) {
+	t.Parallel()
+	cluster := testbed.StartCluster(t, single())
+	b, binary := startReplaceable(t, cluster.BatonOptions())
+	c, descriptors := client(t, b, "MULTI"), b.Descriptors()
+	// It is gone after its second trial.
+	installWrapper(t, binary, `if [ -e "$0.tried" ]; then rm "$0"; else : >"$0.tried"; fi`)
+	contains(t, b.TryReload(syscall.SIGHUP), "refused", "cannot run")
+	expect(t, c, "EXEC", "[]")
+	client(t, b).Close()
+	b.WaitReady()
+	until(t, "no descriptor is left over", func() bool { return b.Descriptors() <= descriptors })
+	b.Signal(syscall.SIGUSR1)
+	if code := b.Wait(); code != 0 {
+		t.Errorf("exit %d", code)
+	}
+}
+
 func TestAReloadKeepsWhatWasLearnedOfTheSentinels(t *testing.T) {
 	t.Parallel()
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Nodes: 1, DownAfter: time.Minute})
@@ -247,13 +325,10 @@ func TestAReloadKeepsWhatWasLearnedOfTheSentinels(t *testing.T) {
 
 func TestASuccessorThatCannotReadTheStateTakesTheListeners(t *testing.T) {
 	t.Parallel()
-	testbed.NeedsProgram(t, "sh")
 	cluster := testbed.StartCluster(t, single())
 	b, binary := startReplaceable(t, cluster.BatonOptions())
 	c, descriptors := client(t, b), b.Descriptors()
-	testbed.Install(t, testbed.WriteFile(t, "later", `#!/bin/sh
-[ -z "$BATON_RELOAD_FD" ] || printf '{"format":9' 1<>"/proc/self/fd/$BATON_RELOAD_FD"
-exec `+testbed.BatonBinary(t, false)+` "$@"`), binary)
+	installWrapper(t, binary, `[ -z "$BATON_RELOAD_FD" ] || printf '{"format":9' 1<>"/proc/self/fd/$BATON_RELOAD_FD"`)
 	contains(t, b.TryReload(syscall.SIGHUP), "format 9")
 	expectClosed(t, c, "a client whose state is unknown")
 	client(t, b)

@@ -48,9 +48,9 @@ type app struct {
 	published atomic.Uint64
 	stuck     atomic.Pointer[string]
 
-	// These belong to the goroutine that obeys the signals.
-	stopSites         func()
-	saidUnblockFailed bool
+	saidUnblockFailed atomic.Bool
+	// stopSites belongs to the goroutine that obeys the signals.
+	stopSites func()
 }
 
 // Serve runs until a drain has ended, or a reload has put another binary in its place.

@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,9 +18,11 @@ const (
 	// While connections part, others wait. firstParting is enough for a silent one, which has a second
 	// to send its first request. lastParting follows a wait in which nobody was kept waiting.
 	firstParting, lastParting = 1500 * time.Millisecond, 5 * time.Second
+	// handshakePatience is the second that a silent client has. One that is still shaking hands has sent no request.
+	handshakePatience = time.Second
 )
 
-// plan says how each port's connections part. Nil is Stay for all.
+// plan says how each port's connections part.
 type plan func(*port) control.Parting
 
 func all(parting control.Parting) plan { return func(*port) control.Parting { return parting } }
@@ -28,30 +31,39 @@ func all(parting control.Parting) plan { return func(*port) control.Parting { re
 func (a *app) part(ctx context.Context, how plan) (left control.Lingering, err error) {
 	ctx, cancel := context.WithTimeout(ctx, pauseTimeout)
 	defer cancel()
-	if how == nil {
-		how = all(control.Stay)
-	}
 	for _, p := range a.ports {
 		own, failure := p.proxy.Internal().Part(ctx, how(p))
 		if failure != nil {
 			err = interruption("the " + p.Name + " port did not stand still: " + failure.Error())
 		}
-		left.Busy, left.Tunnels = left.Busy+own.Busy, left.Tunnels+own.Tunnels
+		left.Busy += own.Busy
+		left.Flushing += own.Flushing
+		left.Handshakes += own.Handshakes
 	}
 	return left, err
 }
 
+// stay ends any parting. It insists, since a port would otherwise never accept again. A drain has no need of it.
+func (a *app) stay(ctx context.Context) {
+	for ctx.Err() == nil {
+		if _, err := a.part(ctx, all(control.Stay)); err == nil {
+			return
+		}
+		sleep(ctx, unblockInterval)
+	}
+}
+
 // partWithin follows a plan until done is true of what is left, or patience has run out, and reports which.
-func (a *app) partWithin(ctx context.Context, how plan, patience time.Duration, done func(control.Lingering) bool) (bool, error) {
+func (a *app) partWithin(ctx context.Context, how plan, patience time.Duration, done func(control.Lingering, time.Duration) bool) (bool, error) {
 	var unblockedAt time.Time
 	// Each look stops the loops for a moment, so the looks grow rarer.
 	for began := time.Now(); ; {
 		left, err := a.part(ctx, how)
 		switch waited := time.Since(began); {
-		case err != nil || done(left):
+		case err != nil || done(left, waited):
 			return err == nil, err
 		case a.watcher.Snapshot().State == sentinel.Holding:
-			return false, interruption("a failover is under way")
+			return false, errFailover
 		case waited > patience:
 			return false, nil
 		case !sleep(ctx, min(reloadPoll+waited/4, unblockInterval)):
@@ -63,8 +75,11 @@ func (a *app) partWithin(ctx context.Context, how plan, patience time.Duration, 
 	}
 }
 
-func noneLeft(left control.Lingering) bool { return left == control.Lingering{} }
-func noneBusy(left control.Lingering) bool { return left.Busy == 0 }
+func noneLeft(left control.Lingering, waited time.Duration) bool {
+	return left.Busy == 0 && left.Flushing == 0 && (left.Handshakes == 0 || waited > handshakePatience)
+}
+
+func noneBusy(left control.Lingering, _ time.Duration) bool { return left.Busy == 0 }
 
 // awaitParting lets the connections that the successor cannot take come to rest. If some are slow to,
 // the others are served meanwhile, for up to the drain timeout. Those that are busy after that will be cut.
@@ -79,10 +94,22 @@ func (a *app) awaitParting(ctx context.Context, next *reload.Answer) error {
 	if err != nil {
 		return err
 	}
+	// The files have had time to change, and the last trial is too brief to look for a master.
+	if err := a.tryAgain(ctx, a.question(), next); err != nil {
+		return err
+	}
 	patience := lastParting
 	if !rested {
 		patience = firstParting
 	}
 	_, err = a.partWithin(ctx, how, patience, noneLeft)
 	return err
+}
+
+// partingOf says what a successor asks of a port's connections.
+func partingOf(p reload.Port, next *reload.Answer) control.Parting {
+	if p.TLS || !slices.Contains(next.Formats, reload.Format) || !slices.Contains(next.Ports, p) {
+		return control.Dismiss
+	}
+	return control.Yield
 }

@@ -1,17 +1,21 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io/fs"
+	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/baton/baton/health"
-	"github.com/baton/baton/internal/control"
 	"github.com/baton/baton/internal/reload"
 	"github.com/baton/baton/sentinel"
 )
@@ -28,8 +32,7 @@ type interruption string
 
 func (i interruption) Error() string { return string(i) }
 
-// stopped is the end of a reload that a signal to stop has overtaken.
-const stopped = interruption("baton is stopping")
+const errFailover = interruption("a failover is under way")
 
 // reload returns only if this process is to go on.
 func (a *app) reload(ctx context.Context) {
@@ -40,7 +43,7 @@ func (a *app) reload(ctx context.Context) {
 	var err error
 	for range reloadAttempts {
 		err = a.attemptReload(ctx)
-		if ctx.Err() != nil || errors.Is(err, stopped) {
+		if ctx.Err() != nil || errors.Is(err, reload.ErrStopped) {
 			return
 		}
 		if !errors.As(err, new(interruption)) {
@@ -60,7 +63,8 @@ func (a *app) untilStopSignal(ctx context.Context) (_ context.Context, release f
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		for len(a.process.Signals.Stop) == 0 && sleep(ctx, 4*reloadPoll) {
+		for len(a.process.Signals.Stop) == 0 && ctx.Err() == nil {
+			sleep(ctx, 4*reloadPoll)
 		}
 		cancel()
 	}()
@@ -74,41 +78,69 @@ func sleep(ctx context.Context, length time.Duration) bool {
 	return await(ctx, nil, time.After(length))
 }
 
+// outlasts waits while busy is true, and reports whether patience or ctx ended first.
+func outlasts(ctx context.Context, patience time.Duration, busy func() bool) bool {
+	for began := time.Now(); busy(); {
+		if time.Since(began) >= patience || !sleep(ctx, reloadPoll) {
+			return true
+		}
+	}
+	return false
+}
+
 func (a *app) attemptReload(ctx context.Context) error {
-	a.awaitCalm(ctx)
-	question := reload.Question{FindMaster: a.watcher.Snapshot().State == sentinel.Serving, Memory: a.watcher.Internal().Memory()}
-	next, err := reload.Try(ctx, a.process.Binary, question)
-	switch {
-	case a.watcher.Snapshot().State == sentinel.Holding:
-		return interruption("a failover is under way")
-	case err != nil:
+	if err := readableAgain(a.settings.HAProxyPath); err != nil {
 		return err
 	}
-	open := a.listeners()
-	_, bound, err := listen(next.Listen, open)
+	stillCalm := a.awaitCalm(ctx)
+	next, err := reload.Try(ctx, a.process.Binary, a.question())
+	if err := cmp.Or(stillCalm(), err); err != nil {
+		return err
+	}
+	_, bound, err := listen(next.Listen, a.listeners())
 	if err != nil {
 		return err
 	}
 	defer reload.Close(descriptors(bound))
 
-	defer a.part(context.WithoutCancel(ctx), nil)
+	defer a.stay(ctx)
 	err = a.awaitParting(ctx, next)
-	if err != nil {
-		return err
+	if err == nil {
+		// The successor reads the files itself, and cannot turn back. So they are tried once more, as late as can be.
+		err = a.tryAgain(ctx, reload.Question{}, next)
 	}
-	// The successor reads the files itself, and cannot turn back. So they are tried once more, as late as can be.
-	last, err := reload.Try(ctx, a.process.Binary, reload.Question{})
-	switch {
-	case err != nil:
+	if err := cmp.Or(stillCalm(), err); err != nil {
 		return err
-	case !reflect.DeepEqual(next, last):
-		return interruption("the settings or the binary keep changing")
 	}
 	a.stopSites()
 	defer func() { a.stopSites = a.serveSites() }()
 	a.logQueue.flush()
 	defer reload.PauseCollector()()
-	return a.handOver(ctx, bound)
+	return a.handOver(ctx, bound, stillCalm)
+}
+
+// readableAgain takes the paths of haproxy.cfg. A pipe would be empty, and each setting in it would lapse unnoticed.
+func readableAgain(paths string) error {
+	for path := range strings.SplitSeq(paths, ", ") {
+		if info, err := os.Stat(path); path == "/dev/stdin" || err == nil && info.Mode().Type() == fs.ModeNamedPipe {
+			return fmt.Errorf("%s cannot be read again; restart baton with a file in its place", path)
+		}
+	}
+	return nil
+}
+
+// question asks for a master only if the present settings lead to one.
+func (a *app) question() reload.Question {
+	return reload.Question{FindMaster: a.watcher.Snapshot().State == sentinel.Serving, Memory: a.watcher.Internal().Memory()}
+}
+
+// tryAgain fails unless a trial gives the same answer as the first.
+func (a *app) tryAgain(ctx context.Context, q reload.Question, first *reload.Answer) error {
+	answer, err := reload.Try(ctx, a.process.Binary, q)
+	if err == nil && !reflect.DeepEqual(answer, first) {
+		return interruption("the settings or the binary keep changing")
+	}
+	return err
 }
 
 // failingOver includes the last steps, in which the old master's clients are killed.
@@ -118,12 +150,18 @@ func failingOver(s *sentinel.Snapshot) bool {
 }
 
 // awaitCalm gives up after the hold timeout. By then a hold has ended, and a Sentinel that is still at work is stuck.
-func (a *app) awaitCalm(ctx context.Context) {
-	busy := func() bool { return failingOver(a.watcher.Snapshot()) || a.masterStats().Moving }
+// The function that it returns fails if another failover has begun since.
+func (a *app) awaitCalm(ctx context.Context) (stillCalm func() error) {
 	if failingOver(a.watcher.Snapshot()) {
 		a.log.Info("the reload waits for the end of a failover")
 	}
-	for began := time.Now(); busy() && time.Since(began) < a.settings.HoldTimeout && sleep(ctx, 10*reloadPoll); {
+	stuck := outlasts(ctx, a.settings.HoldTimeout, func() bool { return failingOver(a.watcher.Snapshot()) })
+	outlasts(ctx, movePatience, func() bool { return a.masterStats().Moving })
+	return func() error {
+		if s := a.watcher.Snapshot(); s.State == sentinel.Holding || !stuck && failingOver(s) {
+			return errFailover
+		}
+		return nil
 	}
 }
 
@@ -140,19 +178,13 @@ func (a *app) listeners() (all []reload.Listener) {
 }
 
 // handOver stops every port, and becomes the successor. It returns only if it could not.
-func (a *app) handOver(ctx context.Context, bound []reload.Listener) error {
+func (a *app) handOver(ctx context.Context, bound []reload.Listener, stillCalm func() error) error {
 	reloads := a.reloads.Load()
 	state := &reload.State{
 		Version: a.process.Version, Started: a.started, Done: reloads.Done, Refused: reloads.Refused, Memory: a.watcher.Internal().Memory(), FrozenAt: time.Now(),
 	}
 	state.History, _ = json.Marshal(a.journal.history.Load()) // plain data cannot fail
-	calm := func() error {
-		if a.watcher.Snapshot().State == sentinel.Holding {
-			return interruption("a failover is under way")
-		}
-		return nil
-	}
-	if err := calm(); err != nil {
+	if err := stillCalm(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, pauseTimeout)
@@ -165,22 +197,5 @@ func (a *app) handOver(ctx context.Context, bound []reload.Listener) error {
 		defer thaw()
 		state.Ports, state.Cut = append(state.Ports, reload.SavedPort{Port: identify(p.Port), Connections: frozen.Connections}), state.Cut+frozen.Cut
 	}
-	signals := a.process.Signals
-	signals.Suspend()
-	defer signals.Resume()
-	state.Again = len(signals.Reload) > 0
-	return reload.Exec(a.process.Binary, append(a.listeners(), bound...), state, func() error {
-		if len(signals.Stop) > 0 {
-			return stopped
-		}
-		return calm()
-	})
-}
-
-// partingOf says what a successor asks of a port's connections.
-func partingOf(p reload.Port, next *reload.Answer) control.Parting {
-	if p.TLS || !slices.Contains(next.Formats, reload.Format) || !slices.Contains(next.Ports, p) {
-		return control.Dismiss
-	}
-	return control.Yield
+	return reload.Exec(a.process.Binary, append(a.listeners(), bound...), state, a.process.Signals, stillCalm)
 }

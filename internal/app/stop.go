@@ -37,7 +37,7 @@ func (a *app) drain(ctx context.Context) {
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, a.settings.DrainTimeout)
 	defer cancel()
-	for wait := unblockGrace; sleep(ctx, wait); wait = unblockInterval {
+	for wait := min(unblockGrace, a.settings.DrainTimeout/2); sleep(ctx, wait); wait = unblockInterval {
 		a.unblock(ctx)
 	}
 }

@@ -115,15 +115,14 @@ func (a *app) finishSuccession(ctx context.Context, from *reload.Inheritance, ad
 	ctx, release := a.untilStopSignal(ctx)
 	defer release()
 	// Those whom the port no longer admits were dismissed.
-	if rested, _ := a.partWithin(ctx, nil, lastParting, noneBusy); !rested && ctx.Err() == nil {
+	if rested, _ := a.partWithin(ctx, all(control.Stay), lastParting, noneBusy); !rested && ctx.Err() == nil {
 		_, _ = a.part(ctx, all(control.Cut)) // if the loops are stuck, /healthz says so
-		_, _ = a.part(ctx, nil)
+		a.stay(ctx)
 	}
 	debug.FreeOSMemory() // the saved state
 }
 
 // awaitFirstDecision keeps the HTTP ports of a successor from answering too soon.
 func (a *app) awaitFirstDecision(ctx context.Context) {
-	for began := time.Now(); a.watcher.Snapshot().State == sentinel.Starting && time.Since(began) < siteDelay && sleep(ctx, reloadPoll); {
-	}
+	outlasts(ctx, siteDelay, func() bool { return a.watcher.Snapshot().State == sentinel.Starting })
 }

@@ -29,7 +29,7 @@ type Port interface {
 	// Part sets how the connections part with the process, and counts those that are not ready to.
 	Part(context.Context, Parting) (Lingering, error)
 	// Freeze closes what cannot be passed on, and returns the rest. Nothing
-	// moves until thaw is called. It fails while a connection is between two servers.
+	// moves until thaw is called. It fails while a move between two servers is about to end.
 	Freeze(context.Context) (frozen *Frozen, thaw func(), err error)
 	// Adopt comes after the first route and before Run. It takes over every descriptor, and returns how many connections it had
 	// to close. idOf gives the ID that a saved server has now, which is on the route if it is still to be used.
@@ -56,8 +56,10 @@ const (
 type Lingering struct {
 	// Busy ones have yet to come to rest.
 	Busy int
-	// Tunnels are TLS clients before the end of their handshake, or after their close with replies still to take.
-	Tunnels int
+	// Flushing ones are TLS clients that have been closed, with replies still to take.
+	Flushing int
+	// Handshakes are TLS clients that have yet to finish theirs.
+	Handshakes int
 }
 
 // Frozen is a port that stands still.
@@ -75,8 +77,14 @@ type Client struct {
 	AcceptedAt time.Time
 }
 
-// Link is a connection from baton to a server, whose certificate is checked against Host.
+// Server is a Redis, whose certificate is checked against Host.
+type Server struct {
+	Host string
+	Addr netip.AddrPort
+}
+
+// Link is a connection from baton to a server.
 type Link struct {
-	Host          string
-	Server, Local netip.AddrPort
+	Server Server
+	Local  netip.AddrPort
 }

@@ -10,13 +10,22 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// stateVariable tells a successor which descriptor has the state.
-const stateVariable = "BATON_RELOAD_FD"
+const (
+	// stateVariable tells a successor which descriptor has the state.
+	stateVariable = "BATON_RELOAD_FD"
+	// maxCollectorPause is past any good reload. A successor that finds no master waits much longer, and makes garbage meanwhile.
+	maxCollectorPause = time.Second
+)
+
+// ErrStopped is the end of a reload that a signal to stop has overtaken.
+var ErrStopped = errors.New("baton is stopping")
 
 // Binary returns the path by which this process was started. That may be a link, which an upgrade points elsewhere.
 // It must be called before the file can have been replaced.
@@ -34,7 +43,7 @@ func Binary() string {
 
 // Exec becomes binary, with the same arguments. It returns only if nothing has changed.
 // lastCall is made just before the point of no return, and can call it off.
-func Exec(binary string, listeners []Listener, s *State, lastCall func() error) error {
+func Exec(binary string, listeners []Listener, s *State, signals Signals, lastCall func() error) error {
 	// In memory, since the root may be read-only and clients' passwords are in it.
 	fd, err := unix.MemfdCreate("baton-reload", unix.MFD_CLOEXEC)
 	if err != nil {
@@ -42,6 +51,7 @@ func Exec(binary string, listeners []Listener, s *State, lastCall func() error) 
 	}
 	file := os.NewFile(uintptr(fd), "the state")
 	defer file.Close()
+	s.Again = len(signals.Reload) > 0
 	e := &Envelope{Format: Format, Listeners: listeners, Sockets: s.sockets()}
 	if err := Write(file, e, s); err != nil {
 		return err
@@ -54,6 +64,10 @@ func Exec(binary string, listeners []Listener, s *State, lastCall func() error) 
 	passed := append(e.descriptors(), fd)
 	setFlags(passed, 0)
 	defer setFlags(passed, unix.FD_CLOEXEC)
+	defer signals.suspend()()
+	if len(signals.Stop) > 0 {
+		return ErrStopped
+	}
 	if err := lastCall(); err != nil {
 		return err
 	}
@@ -78,7 +92,9 @@ func setFlags(descriptors []int, flags uintptr) {
 // PauseCollector stops Go's garbage collector while clients wait. From so small a heap, it would run a dozen times.
 func PauseCollector() (resume func()) {
 	percent := debug.SetGCPercent(-1)
-	return func() { debug.SetGCPercent(percent) }
+	resume = sync.OnceFunc(func() { debug.SetGCPercent(percent) })
+	time.AfterFunc(maxCollectorPause, resume)
+	return resume
 }
 
 // Inheritance is what a successor is given.

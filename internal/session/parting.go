@@ -65,7 +65,7 @@ func (s *Session) MayBeBlocked(c *Conditions) bool {
 
 // Passable reports whether a reload can pass the connection on as it is, once any link that is half made is closed.
 func (s *Session) Passable() bool {
-	return !s.dismissed && (!s.Tunnelled() || s.phase != Linked && s.phase != Recalling)
+	return !s.dismissed && s.phase != Recalling && (!s.Tunnelled() || s.phase != Linked)
 }
 
 // Unblocking reports that the server is being asked to end any blocked command as if it had timed out. That is

@@ -98,7 +98,7 @@ func toStrings(all [][]byte) (texts []string) {
 	return texts
 }
 
-// Save is for a session that is not Moving and has no link half made. The result shares memory with it, and lacks its ServerID.
+// Save is for a session that is Passable, is not Crossing and has no link half made. The result shares memory with it, and lacks its ServerID.
 func (s *Session) Save(now time.Time) Saved {
 	saved := Saved{
 		Phase: s.phase, Transport: s.transport, QuietFor: now.Sub(s.quietSince).Milliseconds(), AwaitsCheck: s.AwaitsCheck(),

@@ -264,6 +264,9 @@ func (s *Session) Linked(c *Conditions, now time.Time) (moved bool) {
 	if moved && s.crossing == nil {
 		s.moved(c.server(s.dialID).Inherits == s.serverID)
 	}
+	if !moved && s.writes == kept {
+		s.writes = lost // WAIT counts only those of one link
+	}
 	if s.memory != nil && s.serverID != "" {
 		s.scripts().each(s.memory.scripts, func(kept *script) { kept.loadedOn = s.dialID })
 	}
