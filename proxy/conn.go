@@ -23,6 +23,15 @@ type leg struct {
 	tunnel *tlstunnel.Tunnel
 	// open is the gauge in which a link is counted, once it is made.
 	open *gauge
+	// young says that it is a TCP link that has no keepalive yet. One that is gone by the next sweep is spared four system calls.
+	young bool
+}
+
+func (g *leg) mature() {
+	if g.young {
+		_ = netpoll.KeepSocketAlive(g.FD) // the listeners took the same options
+		g.young = false
+	}
 }
 
 // backlog returns the bytes that a client's TCP socket has yet to get rid of.
@@ -250,6 +259,6 @@ func (l *loop) close(c *conn, why session.Action) {
 // forget empties a leg, and returns its descriptor for the caller to close.
 func (l *loop) forget(side *leg) int {
 	side.tunnel.Release()
-	side.tunnel = nil
+	side.tunnel, side.young = nil, false
 	return l.poller.Forget(&side.socket)
 }

@@ -130,6 +130,7 @@ func (l *loop) dialTarget(c *conn, target *Target) {
 		c.server.FD, c.server.tunnel, err = l.proxy.originate(*target)
 	} else {
 		c.server.FD, err = netpoll.Connect(target.Addr)
+		c.server.young = err == nil
 	}
 	if err != nil {
 		l.dialFailed(c, err)
@@ -259,6 +260,7 @@ func (l *loop) closeLeg(link *leg) {
 
 // swap exchanges the link with the one that is set aside. Either may be none.
 func (l *loop) swap(c *conn) {
+	c.server.mature()
 	next := c.aside
 	if next == nil {
 		next = &leg{socket: socket{Owner: c, FD: -1}}

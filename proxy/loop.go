@@ -159,6 +159,7 @@ func (l *loop) sweep() {
 			continue
 		}
 		c.Trim()
+		c.server.mature()
 		awaitsCheck = awaitsCheck || c.AwaitsCheck()
 		if c.Moving(&l.given) {
 			l.moving++

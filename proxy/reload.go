@@ -41,6 +41,7 @@ func (p controls) Freeze(ctx context.Context) (*control.Frozen, func(), error) {
 	saved.Open = make([]reload.Connection, 0, p.open.now.Load())
 	p.visit(func(l *loop, c *conn) {
 		l.abandonDial(c)
+		c.server.mature()
 		if c.passable() {
 			saved.Open = append(saved.Open, l.save(c, saved))
 		} else {

@@ -142,7 +142,13 @@ func TestTheDocumentedRightsAreEnough(t *testing.T) {
 			}
 			b := ready(startWith(t, args...))
 			waitMetric(t, b, 3, "baton_sentinel_subscribed")
-			waitMaster(t, b, cluster.Failover())
+			master := cluster.Failover()
+			waitMaster(t, b, master)
+			send(t, client(t, b, "AUTH "+password), "BLPOP jobs 0")
+			waitBlocked(t, master, 1)
+			if code := b.Stop(); code != 0 || strings.Contains(b.Log(), "ended by closing") {
+				t.Errorf("exit %d:\n%s", code, b.Log())
+			}
 			for _, s := range slices.Concat(cluster.Nodes, cluster.Sentinels) {
 				if denied := s.Dial().Must("ACL", "LOG"); len(denied.Elems) > 0 {
 					t.Errorf("%s denied %s", s.Addr, fmt.Sprint(denied))

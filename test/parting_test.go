@@ -101,7 +101,7 @@ func TestAReloadClosesTLSClientsOnlyAtRest(t *testing.T) {
 	expectReply(t, halfSent, "OK")
 	expect(t, transaction, "GET k", "QUEUED")
 	expect(t, transaction, "EXEC", "[whole]")
-	contains(t, b.AwaitReload(0), `"reloaded"`, `"cut":0`)
+	contains(t, b.AwaitReload(0), "the reload is done", `"cut":0`)
 	for _, c := range []*testbed.Conn{transaction, halfSent, meanwhile} {
 		expectClosed(t, c, "at rest")
 	}
@@ -143,7 +143,7 @@ func TestASignalToStopOvertakesAReload(t *testing.T) {
 	b.Signal(syscall.SIGTERM)
 	waitUnready(t, b, "draining")
 	expect(t, c, "EXEC", "[]")
-	if code := b.Wait(); code != 0 || strings.Contains(b.Log(), `"reloaded"`) {
+	if code := b.Wait(); code != 0 || strings.Contains(b.Log(), "the reload is done") {
 		t.Errorf("exit %d:\n%s", code, b.Log())
 	}
 }

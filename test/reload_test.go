@@ -110,9 +110,9 @@ func TestClientsSurviveAFailoverAfterAReload(t *testing.T) {
 	writers, old, before := testbed.StartWriters(t, mixedWriters(b)...), cluster.Master(), len(b.Log())
 	cluster.StartFailover()
 	b.Signal(syscall.SIGHUP)
-	contains(t, b.AwaitReload(before), `"reloaded"`, `"cut":0`)
+	contains(t, b.AwaitReload(before), "the reload is done", `"cut":0`)
 	master := cluster.WaitNewMaster(old)
-	if log := b.Log()[before:]; !strings.Contains(log[:strings.Index(log, `"reloaded"`)], `"lossless":true`) {
+	if log := b.Log()[before:]; !strings.Contains(log[:strings.Index(log, "the reload is done")], `"lossless":true`) {
 		t.Errorf("the reload did not wait for the failover:\n%s", log)
 	}
 	writers.WaitProgress(5)
@@ -178,7 +178,7 @@ func TestAFailoverDuringTheTrialIsFinishedFirst(t *testing.T) {
 	cluster.StartFailover()
 	b.WaitLog(`"lossless"`)
 	check(t, os.Remove(gate))
-	contains(t, b.AwaitReload(0), `"reloaded"`)
+	contains(t, b.AwaitReload(0), "the reload is done")
 	if reply, err := bypassing.Do("PING"); err == nil {
 		t.Errorf("a client of the demoted master is still served: %s", reply)
 	}

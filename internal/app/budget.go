@@ -38,7 +38,7 @@ func shareDescriptors(limit uint64, wanted, perConnection int) budget {
 	}
 }
 
-// furtherDescriptors is for the ports past two of each kind, which are among baton's own. A loop takes two.
+// furtherDescriptors is for the ports past two of each kind, which are among baton's own. A loop takes three.
 func furtherDescriptors(ports, loops, sites int) uint64 {
-	return uint64(max(ports-2, 0)*(1+2*loops) + max(sites-2, 0)*(1+maxVisitors))
+	return uint64(max(ports-2, 0)*(1+3*loops) + max(sites-2, 0)*(1+maxVisitors))
 }

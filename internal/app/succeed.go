@@ -108,7 +108,7 @@ func (a *app) finishSuccession(ctx context.Context, from *reload.Inheritance, ad
 		sum.kept, sum.closed = sum.kept+own.kept, sum.closed+own.closed
 	}
 	if from.Unreadable == nil {
-		a.log.Info("reloaded", zap.String("from", from.Version), zap.String("to", a.process.Version), zap.Int("kept", sum.kept), zap.Int("cut", sum.closed),
+		a.log.Info("the reload is done", zap.String("from", from.Version), zap.String("to", a.process.Version), zap.Int("kept", sum.kept), zap.Int("cut", sum.closed),
 			zap.Duration("pause", time.Since(from.FrozenAt).Round(time.Millisecond)))
 	}
 	from.ResumeCollector()

@@ -48,7 +48,7 @@ func flagSpecs() []flagSpec {
 		{"discover", kindSwitch, "true", "learn the other Sentinels from those that are given"},
 		{"max-connections", kindNumber, "10000", "most clients at a time; lowered to what the open-files limit allows"},
 		{"idle-timeout", kindDuration, "off", "close a silent client after this long, unless it is subscribed, caching, pinned or owed a reply"},
-		{"drain-timeout", kindDuration, "25s", "how long SIGTERM or SIGUSR1 waits for connections to come to rest"},
+		{"drain-timeout", kindDuration, "25s", "how long a stop or a reload waits for connections to come to rest"},
 		{"env-file", kindFiles, "", "read variables from a file of NAME=value lines, which beat the environment's; may be repeated"},
 		{"haproxy-config", kindFiles, "", "take the other settings from a haproxy.cfg, or a directory of them; may be repeated (default, with no --sentinel or --redis: " + haproxycfg.DefaultPath + ")"},
 		{"log-level", kindName, "info", "debug, info, warn or error"},

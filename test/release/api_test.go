@@ -15,7 +15,7 @@ import (
 
 func TestTheGoAPIIsKept(t *testing.T) {
 	t.Parallel()
-	expectKept(t, "api.txt", describeAPI(loadPackages(t, "proxy", "sentinel", "health", "metrics")))
+	expectKept(t, "api.txt", describeAPI(loadPackages(t, "proxy", "sentinel", "route", "health", "metrics")))
 }
 
 // loadPackages reads the compiler's own account of each package.

@@ -32,7 +32,7 @@ func OwnBinary(t TB, plain bool) string {
 // Reload sends a signal, and fails unless baton then logs that it has reloaded.
 func (b *Baton) Reload(signal syscall.Signal) {
 	b.t.Helper()
-	if line := b.TryReload(signal); !strings.Contains(line, `"reloaded"`) {
+	if line := b.TryReload(signal); !strings.Contains(line, "the reload is done") {
 		b.t.Fatalf("the reload failed: %s", line)
 	}
 }
@@ -50,7 +50,7 @@ func (b *Baton) AwaitReload(after int) (outcome string) {
 	b.t.Helper()
 	b.waitUntil(func() error {
 		for line := range strings.Lines(b.Log()[after:]) {
-			if strings.Contains(line, `"reloaded"`) || strings.Contains(line, "the reload was refused") || strings.Contains(line, "closed at a reload") {
+			if strings.Contains(line, "the reload is done") || strings.Contains(line, "the reload was refused") || strings.Contains(line, "closed at a reload") {
 				outcome = line
 				return nil
 			}
