@@ -133,6 +133,25 @@ func TestAForgottenSentinelWithAHigherEpochIsNamedAndNotFollowed(t *testing.T) {
 	waitMetric(t, b, 0, "baton_holds_total")
 }
 
+// Overlapping failovers can leave Sentinels so, and no hello of the same epoch changes a Sentinel's mind.
+func TestSentinelsThatDisagreeAtOneEpochAreMendedByAFailover(t *testing.T) {
+	t.Parallel()
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{DownAfter: patience})
+	b := ready(cluster.StartBaton())
+	waitMetric(t, b, 3, "baton_sentinel_agrees")
+	old, replica, odd := cluster.Master(), cluster.Replicas()[0], cluster.Sentinels[2].Dial()
+	odd.Must("SENTINEL", "REMOVE", cluster.Group)
+	odd.Must("SENTINEL", "MONITOR", cluster.Group, replica.Host, portOf(replica.Addr), "2")
+
+	b.WaitLog("the Sentinels disagree")
+	contains(t, b.Log(), "send SENTINEL FAILOVER to one that names the present master")
+	writer := client(t, b, "SET before 1")
+	cluster.StartFailover()
+	cluster.WaitNewMaster(old)
+	waitMetric(t, b, 3, "baton_sentinel_agrees")
+	expect(t, writer, "INCR before", "2")
+}
+
 func TestTheDownFlagOfASentinelInTiltIsNotBelieved(t *testing.T) {
 	options := single()
 	options.DownAfter = time.Second

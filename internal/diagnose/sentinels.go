@@ -116,12 +116,15 @@ func (l *list) agreement(v *election.View, group string) {
 	}
 	first := voters[0]
 	if i := slices.IndexFunc(voters, func(s *election.Sentinel) bool { return !v.SameNode(s.Master, first.Master) }); i >= 0 {
-		other := voters[i]
+		other, remedy := voters[i], "check that they can reach each other; if one stays stale, "
+		if other.Epoch == first.Epoch {
+			remedy = "only a higher epoch moves a Sentinel, so send SENTINEL FAILOVER to one that names the present master; or, for one that does not, "
+		}
 		l.add(Problem{
 			Kind: Agreement, Subject: group, Severity: Fail, grace: shortGrace, key: "disagree",
 			Cause: fmt.Sprintf("the Sentinels disagree: %s names %s at epoch %d, and %s names %s at epoch %d",
 				first.Label(), first.Master, first.Epoch, other.Label(), other.Master, other.Epoch),
-			Remedy: "check that they can reach each other; if one stays stale, " + remonitor,
+			Remedy: remedy + remonitor,
 		})
 	}
 	if given, known := givenSentinels(v, voters), first.Peers+1; known > given && len(first.PeerList) == 0 {

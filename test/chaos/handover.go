@@ -116,7 +116,7 @@ func killLeaderAtStep(r *rig, f fault) {
 	time.Sleep(f.length)
 	if f.roll("absence").pick%2 == 0 {
 		r.remark("away until all had settled")
-		r.cluster.WaitSettled()
+		r.waitSettled()
 	}
 	leader.Restart()
 }
@@ -125,7 +125,7 @@ func killLeaderAtStep(r *rig, f fault) {
 func killCandidate(r *rig, _ fault) {
 	if _, candidate := r.failOverUntil(demoted); candidate != nil {
 		candidate.Kill()
-		r.cluster.WaitSettled()
+		r.waitSettled()
 		candidate.Restart()
 	}
 }

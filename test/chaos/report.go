@@ -21,7 +21,9 @@ type round struct {
 	losses  map[cause][]string
 	resyncs []string
 	// claims counts the lines in which a baton called a failover lossless.
-	claims     int
+	claims int
+	// ties counts the times that the Sentinels had to be brought to agree.
+	ties       int
 	complaints []string
 	sightings  map[part]sightings
 }
@@ -111,7 +113,7 @@ func where(rounds []round, keep func(round) bool) []round {
 func table(rounds []round) string {
 	var out strings.Builder
 	columns := tabwriter.NewWriter(&out, 0, 0, 1, ' ', 0)
-	fmt.Fprintln(columns, "\tfaults\tacknowledged\tlost:\trestart\tlag\tlate\tunclear\tdoubled\tmisrouted\tstale\tclaims\tbelying\terrors\tclosed\tstalls\tresyncs\tpause p50\tmax")
+	fmt.Fprintln(columns, "\tfaults\tacknowledged\tlost:\trestart\tlag\tlate\tunclear\tdoubled\tmisrouted\tstale\tclaims\tbelying\terrors\tclosed\tstalls\tresyncs\tties\tpause p50\tmax")
 	for _, k := range kinds() {
 		fmt.Fprint(columns, row(k.name, where(rounds, func(r round) bool { return r.name == k.name })))
 	}
@@ -121,6 +123,7 @@ func table(rounds []round) string {
 	fmt.Fprintf(&out, `
 A lost write went with a node's restart, ran %v or more before the promotion (lag), or ran later than %v
 before it (late). Claims are a baton's lines that say lossless, and a belying write was lost in spite of one.
+In a tie the Sentinels named two masters at one epoch, until they were given the failover that baton's remedy asks for.
 `, lagMargin, lateMargin)
 	return out.String() + sequenceTable(rounds) + resyncTable(rounds)
 }
@@ -151,6 +154,7 @@ func row(name string, rounds []round) string {
 	sum(func(r round) int { return r.closed })
 	sum(func(r round) int { return r.stalls })
 	sum(func(r round) int { return len(r.resyncs) })
+	sum(func(r round) int { return r.ties })
 	byPause := slices.SortedFunc(slices.Values(rounds), func(a, b round) int { return cmp.Compare(a.pause, b.pause) })
 	return text + fmt.Sprintf("\t%.2f s\t%.2f s\n", byPause[len(byPause)/2].pause.Seconds(), byPause[len(byPause)-1].pause.Seconds())
 }

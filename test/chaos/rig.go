@@ -57,6 +57,7 @@ type rig struct {
 	leftOver story
 	// remarks say what the fault under way chose, and complaints what it found wrong.
 	remarks, complaints []string
+	ties                int
 }
 
 func startRig(t testbed.TB, s setup, seed uint64) *rig {
@@ -129,7 +130,7 @@ func (r *rig) hastenSentinels() {
 
 // play runs one fault and audits the ledger once all has settled.
 func (r *rig) play(f fault) round {
-	r.remarks, r.complaints = nil, nil
+	r.remarks, r.complaints, r.ties = nil, nil, 0
 	began, old, stalls := time.Now(), r.cluster.Master(), r.stalls()
 	summary := "DID NOT SETTLE"
 	defer func() {
@@ -145,7 +146,7 @@ func (r *rig) play(f fault) round {
 	e := r.gather(began)
 	r.leftOver = e.since(taken)
 	result := newRound(f, seen, e, r.ledger.audit(seen.writes, e), old.AnnouncedAddr())
-	result.complaints, result.sightings = r.complaints, sightings
+	result.complaints, result.sightings, result.ties = r.complaints, sightings, r.ties
 	for i, now := range r.stalls() {
 		result.stalls += max(0, now-stalls[i])
 	}
@@ -179,7 +180,7 @@ func (r *rig) take() entries {
 }
 
 func (r *rig) settle() {
-	r.cluster.WaitSettled()
+	r.waitSettled()
 	for _, p := range r.batons {
 		testbed.Eventually(r.t, patience, p.inTouch)
 	}
