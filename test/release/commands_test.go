@@ -3,6 +3,7 @@ package release
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ func TestTheFlagsAreKept(t *testing.T) {
 	flagLine := regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[a-z0-9-]+)( \w+)?  .*?(?:\(default ([^ )]+)\))?$`)
 	_, serving := run(t, nil, "--help")
 	var facts []string
-	for _, command := range []string{"baton", "baton check", "baton status", "baton version", "baton completion bash"} {
+	for _, command := range []string{"baton", "baton check", "baton status", "baton failover", "baton clients", "baton reload", "baton version", "baton completion bash"} {
 		forHelp := append(strings.Fields(command)[1:], "--help")
 		accepts := func(argument string) bool {
 			code, _ := run(t, nil, append(slices.Clone(forHelp), argument)...)
@@ -25,8 +26,8 @@ func TestTheFlagsAreKept(t *testing.T) {
 		}
 		_, help := run(t, nil, forHelp...)
 		lines := flagLine.FindAllStringSubmatch(help, -1)
-		// These two accept settings that their help leaves out.
-		if command == "baton check" || command == "baton status" {
+		// These accept settings that their help leaves out.
+		if !slices.Contains([]string{"baton", "baton version", "baton completion bash"}, command) {
 			for _, match := range flagLine.FindAllStringSubmatch(serving, -1) {
 				isSwitch, listed := match[3] == "", slices.ContainsFunc(lines, func(line []string) bool { return line[2] == match[2] })
 				if !listed && accepts(match[2]+"=true") && accepts(cmp.Or(match[1], match[2])) == isSwitch {
@@ -75,7 +76,12 @@ func TestTheVariablesAreKept(t *testing.T) {
 		"sentinel-username": with(name, "SENTINELAUTH=secret"), "sentinel-password-file": password,
 		"hold-timeout": duration, "idle-timeout": duration, "drain-timeout": duration,
 		"fence": {good: "false", wrong: "perhaps"}, "max-connections": {good: "7", wrong: "0"},
-		"log-level": {good: "debug", wrong: "loud"}, "log-format": {good: "console", wrong: "xml"},
+		"demote": {good: "false", wrong: "perhaps"}, "discover": {good: "false", wrong: "perhaps"},
+		"redis": address, "address-map": {good: "one=127.0.0.1", wrong: "one"}, "allow": {good: "127.0.0.0/8", wrong: "127.0.0.0/99"},
+		"replica-fallback": with(on, "BATON_REPLICA_LISTEN="+closed),
+		"socket-mode":      with(setting{good: "660", wrong: "999"}, "BATON_LISTEN=unix:"+filepath.Join(t.TempDir(), "s")),
+		"env-file":         {good: testbed.WriteFile(t, "env", "BATON_MASTER_NAME=one\n"), wrong: "/no/such/file"},
+		"log-level":        {good: "debug", wrong: "loud"}, "log-format": {good: "console", wrong: "xml"},
 		"haproxy-config": {good: haproxyConfig(t, "shop", []string{closed}, []string{closed}), wrong: "/no/such/file"},
 		"tls-cert-file":  file, "tls-key-file": key("TLS"), "tls-client-ca-file": key("TLS"),
 		"tls-passthrough": with(on, "BATON_REDIS_TLS=true"),
