@@ -122,10 +122,19 @@ func (e evidence) judge(w write) []verdict {
 	if w.outcome == mismatched || untrue || len(stored) > 0 && stored[0] != w.database {
 		verdicts = append(verdicts, misrouted)
 	}
-	if isStale(w, ran, e.reigns[w.proxy]) {
+	if isStale(w, ran, e.reigns[w.proxy]) && !e.followedFailover(w, ran) {
 		verdicts = append(verdicts, stale)
 	}
 	return verdicts
+}
+
+// followedFailover reports whether the write ran on a node to which its proxy was moving just then.
+func (e evidence) followedFailover(w write, ran []mark) bool {
+	// A failover is logged once every client has moved.
+	const logDelay = time.Second
+	return len(ran) == 1 && slices.ContainsFunc(e.failovers, func(c claim) bool {
+		return c.proxy == w.proxy && c.to == ran[0].node && c.at.Sub(ran[0].at).Abs() < logDelay
+	})
 }
 
 // isStale gives the proxy every doubt that polling leaves.

@@ -50,6 +50,22 @@ func TestEachKindOfWrongIsFound(t *testing.T) {
 	}
 }
 
+func TestAReignTooShortToPollIsKnownFromTheLog(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	w := write{id: "w", began: at(5), ended: at(5)}
+	for c, want := range map[claim][]verdict{
+		{to: "b", at: at(5)}:           nil,
+		{to: "b", at: at(2)}:           {stale},
+		{to: "c", at: at(5)}:           {stale},
+		{to: "b", at: at(5), proxy: 1}: {stale},
+	} {
+		e := evidence{ran: map[string][]mark{"w": {{"b", at(5)}}}, reigns: [][]reign{{{"a", at(0), at(9)}}}, story: story{failovers: []claim{c}}}
+		if got := e.judge(w); !slices.Equal(got, want) {
+			t.Errorf("%+v: got %v, want %v", c, got, want)
+		}
+	}
+}
+
 func TestALossIsChargedOnceToTheFaultThatCausedIt(t *testing.T) {
 	var l ledger
 	e := evidence{ran: map[string][]mark{"w": {{node: "a"}}}, stored: map[string][]int{"w": {0}}, reigns: [][]reign{nil}}

@@ -16,7 +16,7 @@ type mark struct {
 	at   time.Time
 }
 
-// claim is a failover that a baton logged as lossless.
+// claim is a failover that a baton logged.
 type claim struct {
 	proxy    int
 	from, to string
@@ -31,14 +31,17 @@ type story struct {
 	began              time.Time
 	promotions, starts []mark
 	resyncs            []resync
-	claims             []claim
+	// claims are this round's failovers that were called lossless.
+	claims []claim
+	// failovers has those of every round so far. They tell of reigns too short for polling to see.
+	failovers []claim
 	// asker is the replica that last asked for a sync.
 	asker string
 }
 
 func (s story) since(t time.Time) story {
 	earlier := func(m mark) bool { return m.at.Before(t) }
-	return story{promotions: slices.DeleteFunc(slices.Clone(s.promotions), earlier), starts: slices.DeleteFunc(slices.Clone(s.starts), earlier)}
+	return story{promotions: slices.DeleteFunc(slices.Clone(s.promotions), earlier), starts: slices.DeleteFunc(slices.Clone(s.starts), earlier), failovers: s.failovers}
 }
 
 // unread returns the whole lines that a process has logged since the last call.
@@ -123,9 +126,13 @@ func (s *story) hearBaton(proxy int, line string) {
 		TS, Msg, From, To string
 		Lossless          bool
 	}
-	if json.Unmarshal([]byte(line), &entry) != nil || entry.Msg != "failover" || !entry.Lossless {
+	if json.Unmarshal([]byte(line), &entry) != nil || entry.Msg != "failover" {
 		return
 	}
 	at, _ := time.Parse("2006-01-02T15:04:05.000Z0700", entry.TS) // With no time, the claim is about the round's first master.
-	s.claims = append(s.claims, claim{proxy, entry.From, entry.To, at})
+	c := claim{proxy, entry.From, entry.To, at}
+	s.failovers = append(s.failovers, c)
+	if entry.Lossless {
+		s.claims = append(s.claims, c)
+	}
 }

@@ -25,27 +25,29 @@ type opinion struct {
 
 // waitSettled helps the Sentinels only out of a tie, which overlapping failovers leave and they never mend.
 func (r *rig) waitSettled() {
-	var opinions []opinion
+	var tie []opinion
 	untied := time.Now()
-	testbed.Eventually(r.t, patience, func() (err error) {
-		opinions, err = r.opinions()
+	testbed.Eventually(r.t, patience, func() error {
+		unsettled := r.cluster.Unsettled()
+		opinions, err := r.opinions()
 		switch {
-		case err != nil:
-			return err
-		case !slices.ContainsFunc(opinions, func(o opinion) bool { return o.master != opinions[0].master }):
-			opinions = nil
-			return nil
-		case slices.ContainsFunc(opinions, func(o opinion) bool { return o.epoch != opinions[0].epoch }):
+		case err != nil || !tied(opinions):
 			untied = time.Now()
 		case time.Since(untied) > lastingTie:
+			tie = opinions
 			return nil
 		}
-		return errors.New("the Sentinels disagree")
+		return unsettled
 	})
-	if opinions != nil {
-		r.breakTie(opinions)
+	if tie != nil {
+		r.breakTie(tie)
+		r.cluster.WaitSettled()
 	}
-	r.cluster.WaitSettled()
+}
+
+func tied(opinions []opinion) bool {
+	return slices.ContainsFunc(opinions, func(o opinion) bool { return o.master != opinions[0].master }) &&
+		!slices.ContainsFunc(opinions, func(o opinion) bool { return o.epoch != opinions[0].epoch })
 }
 
 func (r *rig) opinions() ([]opinion, error) {

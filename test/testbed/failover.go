@@ -76,26 +76,29 @@ func (c *Cluster) StartFailover(args ...string) *Server {
 // a minute after a failover, or after a Sentinel was frozen for 2 s (TILT).
 func (c *Cluster) WaitSettled() {
 	c.t.Helper()
-	Eventually(c.t, patience, func() error {
-		master, err := c.agreedMaster()
-		if err != nil {
-			return err
+	Eventually(c.t, patience, c.Unsettled)
+}
+
+// Unsettled returns what WaitSettled would still wait for.
+func (c *Cluster) Unsettled() error {
+	master, err := c.agreedMaster()
+	if err != nil {
+		return err
+	}
+	nodes := live(c.Nodes)
+	if !slices.Contains(nodes, master) {
+		return fmt.Errorf("the master, %s, is down", master.Addr)
+	}
+	replicas := without(nodes, master)
+	if err := checkReplication(master, replicas); err != nil {
+		return err
+	}
+	for _, s := range live(c.Sentinels) {
+		if err := c.checkSentinel(s, replicas); err != nil {
+			return fmt.Errorf("sentinel %s: %w", s.Addr, err)
 		}
-		nodes := live(c.Nodes)
-		if !slices.Contains(nodes, master) {
-			return fmt.Errorf("the master, %s, is down", master.Addr)
-		}
-		replicas := without(nodes, master)
-		if err := checkReplication(master, replicas); err != nil {
-			return err
-		}
-		for _, s := range live(c.Sentinels) {
-			if err := c.checkSentinel(s, replicas); err != nil {
-				return fmt.Errorf("sentinel %s: %w", s.Addr, err)
-			}
-		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func (c *Cluster) agreedMaster() (*Server, error) {
