@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,40 @@ func TestTheOldMasterMayStopRightAfterItsDemotion(t *testing.T) {
 	}
 }
 
+// unnamedCandidate lets baton hand over, and kills the leader before that has seen the promotion.
+func unnamedCandidate(t *testing.T, cluster *testbed.Cluster, b *testbed.Baton) *testbed.Server {
+	// The leader then asks its replicas as the failover begins, and not again for a second.
+	until(t, "Sentinel's INFO is over a second old", func() bool {
+		return !regexp.MustCompile(`info-refresh \d{1,3} `).MatchString(cluster.Sentinels[0].Dial().Must("SENTINEL", "REPLICAS", cluster.Group).String())
+	})
+	leader := cluster.StartFailover()
+	waitMetric(t, b, 1, "baton_failovers_total")
+	leader.Kill()
+	to := status(t, b).Failovers[0].To
+	return cluster.Nodes[slices.IndexFunc(cluster.Nodes, func(node *testbed.Server) bool { return node.Addr == to })]
+}
+
+// Sentinel would leave it for failover-timeout, and the master would refuse writes for want of a replica.
+func TestANodeDemotedForALostCandidateFollowsTheNextMaster(t *testing.T) {
+	calm(t)
+	options := withoutPings(argoCD(""))
+	options.DownAfter, options.FailoverTimeout = 2*time.Second, 3*time.Minute
+	cluster := testbed.StartCluster(t, options)
+	b, old := plainBaton(t, cluster), cluster.Nodes[0]
+	c := client(t, b, "AUTH "+password, "SET k v")
+	// A silent candidate might be alive, so the demotion is not undone.
+	candidate := unnamedCandidate(t, cluster, b)
+	candidate.Freeze()
+	until(t, "the next leader misses the candidate", func() bool { return strings.Contains(cluster.Sentinels[1].Log(), "+sdown slave "+candidate.Addr) })
+	cluster.StartFailover()
+	next := cluster.WaitNewMaster(old)
+	until(t, "the old master follows the next", func() bool {
+		return old.Info("master_port") == portOf(next.Addr) && old.Info("master_link_status") == "up"
+	})
+	until(t, "it counts as a replica", func() bool { return next.Info("min_slaves_good_slaves") == "1" })
+	expect(t, c, "APPEND k w", "2")
+}
+
 func TestADemotionIsUndoneIfTheCandidateDiesBeforeItIsNamed(t *testing.T) {
 	calm(t)
 	for _, nodes := range []int{2, 3} {
@@ -120,18 +155,7 @@ func TestADemotionIsUndoneIfTheCandidateDiesBeforeItIsNamed(t *testing.T) {
 			cluster := testbed.StartCluster(t, options)
 			b, old := plainBaton(t, cluster), cluster.Nodes[0]
 			c := client(t, b, "AUTH "+password, "SET k v")
-			// The leader then asks its replicas as the failover begins, and not again for a second.
-			until(t, "Sentinel's INFO is over a second old", func() bool {
-				return !regexp.MustCompile(`info-refresh \d{1,3} `).MatchString(cluster.Sentinels[0].Dial().Must("SENTINEL", "REPLICAS", cluster.Group).String())
-			})
-			leader := cluster.StartFailover()
-			waitMetric(t, b, 1, "baton_failovers_total")
-			leader.Kill()
-			for _, node := range cluster.Nodes {
-				if node.Addr == status(t, b).Failovers[0].To {
-					node.Kill()
-				}
-			}
+			unnamedCandidate(t, cluster, b).Kill()
 			waitMaster(t, b, old)
 			expect(t, c, "APPEND k w", "2")
 			cluster.WaitSettled()

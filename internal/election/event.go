@@ -162,7 +162,7 @@ func (v *View) compare(n *Node, e NodeAnswered) {
 		n.knockedAt = v.Now
 	}
 	if !e.Info.IsMaster && v.Config.Demote && n.pause.link == e.Link && n.Address == v.Fence.Node && v.Now.Before(v.Fence.Until) {
-		n.killOn, n.demotedAt = e.Link, v.Now
+		n.killOn, n.demotedAt, n.demotedTo = e.Link, v.Now, e.Info.Upstream
 	}
 }
 

@@ -90,6 +90,8 @@ func (v *View) orderNode(n *Node, urgent bool) NodeOrder {
 	case v.Waking():
 	case undoing:
 		demotion = undo
+	case v.stranded(n):
+		demotion = Demotion{To: v.announced(v.Node(v.Master.Address)), link: n.link, from: n.Upstream, before: v.Lease.Until}
 	case n.Address == v.Fence.Node:
 		fence, demotion = v.Fence, v.demotion()
 	default:

@@ -52,3 +52,18 @@ func (v *View) undo(n *Node) (Demotion, bool) {
 	// The old master's order stands only while its grounds do.
 	return order, n.Address == u.old && u.at.Equal(v.decidedAt)
 }
+
+// stranded reports whether a demoted node still follows a lost candidate, though the Sentinels have promoted another in its place. Their
+// failover left it out, as the master that it replaced. They would repoint it after failover-timeout, three minutes by default, and until
+// then the new master may refuse writes for want of a replica.
+func (v *View) stranded(n *Node) bool {
+	if n.IsMaster || n.demotedAt.IsZero() || n.Upstream != n.demotedTo || v.Master.None() || v.Failover.Stage != Idle || !v.expectsDemotion() {
+		return false
+	}
+	lost, master := v.Node(v.reach(n.Upstream)), v.Node(v.Master.Address)
+	if lost.Answering(v.Now) || v.SameNode(lost.Address, master.Address) || !n.Answering(v.Now) || !master.claimsMaster(v.Now) {
+		return false
+	}
+	voters := v.Voters()
+	return len(voters) > v.knownSentinels()/2 && !slices.ContainsFunc(voters, func(s *Sentinel) bool { return !v.Agrees(s) || s.InProgress })
+}
