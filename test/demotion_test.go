@@ -135,6 +135,7 @@ func TestANodeDemotedForALostCandidateFollowsTheNextMaster(t *testing.T) {
 	c := client(t, b, "AUTH "+password, "SET k v")
 	// A silent candidate might be alive, so the demotion is not undone.
 	candidate := unnamedCandidate(t, cluster, b)
+	until(t, "both replicas follow the candidate", func() bool { return candidate.Info("min_slaves_good_slaves") == "2" })
 	candidate.Freeze()
 	until(t, "the next leader misses the candidate", func() bool { return strings.Contains(cluster.Sentinels[1].Log(), "+sdown slave "+candidate.Addr) })
 	cluster.StartFailover()

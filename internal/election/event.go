@@ -155,6 +155,9 @@ func (v *View) compare(n *Node, e NodeAnswered) {
 	if e.Link != n.link {
 		n.link, n.linkedAt, n.killExpectedUntil = e.Link, v.Now, time.Time{}
 	}
+	if e.Info.Upstream != n.Upstream || e.Demotion != nil && e.Demotion.Refusal != "" {
+		n.demotedTo = address.Address{}
+	}
 	if e.Info.RunID != n.RunID || !n.IsMaster {
 		return
 	}

@@ -80,7 +80,7 @@ type Node struct {
 	// killOn is the link that paused the node and then found it a replica, at demotedAt, until a kill is sent.
 	killOn    Link
 	demotedAt time.Time
-	// demotedTo is the master that it had then.
+	// demotedTo is the master that it had then, until it takes another or refuses to.
 	demotedTo address.Address
 	knockedAt time.Time
 	// HeardAt is when the latest poll began that got any Redis reply, even an error.

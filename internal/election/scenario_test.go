@@ -36,6 +36,7 @@ import (
 //	A follows B [soon|full]         it is a replica of B: before a resync, or after a partial or a full one
 //	A is-writable | has-written
 //	A is-killed | is-knocked        its link is a new one; baton failover has knocked
+//	A denies                        it answers REPLICAOF with an error
 //	demote A B | kill A | no-orders what the probes are told, beyond the fence
 //	A paused                        the fence took effect
 //	A|s1 refuses | rejects | freezes
@@ -337,6 +338,8 @@ func (w *world) tell(p *peer, verb string, words []string) {
 		p.link++
 	case "is-knocked":
 		p.info.Knocks++
+	case "denies":
+		w.step(election.NodeAnswered{Node: at(p.name), Addr: p.addr, Link: p.link, AskedAt: w.now, Info: p.info, Demotion: &election.Sent{Refusal: "NOPERM"}})
 	case "paused":
 		p.paused = true
 	case "refuses":

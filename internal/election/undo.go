@@ -57,11 +57,15 @@ func (v *View) undo(n *Node) (Demotion, bool) {
 // failover left it out, as the master that it replaced. They would repoint it after failover-timeout, three minutes by default, and until
 // then the new master may refuse writes for want of a replica.
 func (v *View) stranded(n *Node) bool {
-	if n.IsMaster || n.demotedAt.IsZero() || n.Upstream != n.demotedTo || v.Master.None() || v.Failover.Stage != Idle || !v.expectsDemotion() {
+	if n.demotedTo == (address.Address{}) || v.Master.None() || v.Failover.Stage != Idle {
 		return false
 	}
 	lost, master := v.Node(v.reach(n.Upstream)), v.Node(v.Master.Address)
 	if lost.Answering(v.Now) || v.SameNode(lost.Address, master.Address) || !n.Answering(v.Now) || !master.claimsMaster(v.Now) {
+		return false
+	}
+	// It may hold the only copy of acknowledged writes, which a resync would wipe.
+	if !master.has(n.Position) {
 		return false
 	}
 	voters := v.Voters()
