@@ -44,4 +44,5 @@ issues:
 run:
   build-tags:
     - image
+    - nethttpomithttp2
   allow-parallel-runners: true

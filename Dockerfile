@@ -9,8 +9,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 ARG VERSION=dev
-RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH GOARM=7 go build -tags nethttpomithttp2 -trimpath -buildvcs=false \
-    -ldflags "-s -w -X main.version=$VERSION" -o /out/usr/local/bin/baton ./cmd/baton
+RUN GOOS=linux GOARCH=$TARGETARCH GOARM=7 scripts/build /out/usr/local/bin/baton "$VERSION"
 
 # The redis-ha chart's init container runs `sh /readonly/haproxy_init.sh` in this
 # image. Called as sh, baton does that step itself; it is not a shell.

@@ -16,9 +16,8 @@ DEPLOY_TOOLS = kustomize helm systemd-analyze
 
 .PHONY: build tools test test-short test-deploy pod-deletion handover libraries lint demo bench soak chaos sim dist image test-image clean
 
-# The tag leaves out HTTP/2, half a megabyte that plain-text ports never use.
 build:
-	CGO_ENABLED=0 go build -tags nethttpomithttp2 -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o bin/baton ./cmd/baton
+	scripts/build bin/baton '$(VERSION)'
 
 # Each target fetches what it needs. This fetches it all ahead of time.
 tools:
@@ -115,7 +114,7 @@ image:
 # It needs buildah, and root for that, for chroot and for a DNS server on port 53.
 test-image:
 	@scripts/install-tool redis qemu
-	$(RACE_TEST) -tags image ./test/image
+	$(RACE_TEST) -tags image,nethttpomithttp2 ./test/image
 
 clean:
 	rm -rf bin dist .tools

@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 )
@@ -36,8 +35,7 @@ type imageConfig struct {
 func standInBase(t *testing.T) string {
 	dir := t.TempDir()
 	writeFile(t, filepath.Join(dir, "Dockerfile"), "FROM scratch\nCOPY root /\n"+
-		"ENV PATH=/GOROOT/bin:/bin GOROOT=/GOROOT GOMODCACHE=/GOMODCACHE GOCACHE=/GOCACHE GOPROXY=off\n"+
-		"ENV GOFLAGS="+strconv.Quote(os.Getenv("GOFLAGS"))+"\n") // With other flags the lent cache would miss.
+		"ENV PATH=/GOROOT/bin:/bin GOROOT=/GOROOT GOMODCACHE=/GOMODCACHE GOCACHE=/GOCACHE GOPROXY=off\n")
 	check(t, os.MkdirAll(filepath.Join(dir, "root/tmp"), 0o755))
 	for _, name := range []string{"sh", "cat", "cp", "ln", "mkdir"} {
 		program, err := exec.LookPath(name)

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	maxCompressed = 7_000_000
+	maxCompressed = 6_000_000
 	caRoots       = "etc/ssl/certs/ca-certificates.crt"
 	binaryPath    = "usr/local/bin/baton"
 	licenseDir    = "usr/share/licenses/baton"

@@ -7,14 +7,13 @@ import (
 	"testing"
 )
 
-// Most of it is Go and the libraries, as docs/image.md shows. The bound leaves baton's own code
-// a little room to grow, and catches a dependency or a template that slips in.
+// Most of it is Go and the libraries, as docs/image.md shows. The bound catches a dependency or a template that slips in.
 func TestTheStrippedBinaryStaysSmall(t *testing.T) {
 	t.Parallel()
-	const limit = 16_500_000
+	const limit = 15_000_000
 	path := filepath.Join(t.TempDir(), "baton")
-	build := exec.CommandContext(t.Context(), "go", "build", "-tags=nethttpomithttp2", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path, module+"cmd/baton")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64"), t.Output()
+	build := exec.CommandContext(t.Context(), "../../scripts/build", path, "v1.0.0")
+	build.Env, build.Stderr = append(os.Environ(), "GOOS=linux", "GOARCH=amd64"), t.Output()
 	check(t, build.Run())
 	file, err := os.Stat(path)
 	check(t, err)
