@@ -74,10 +74,13 @@ func faultKinds() []faultKind {
 
 func noFault(w *world) { w.planned(w.anySentinel()) }
 
+// secondFailover may go back to the old master only if the first leader has finished, for the reason given at onTheHeels.
 func secondFailover(w *world) {
-	w.planned(w.anySentinel())
+	first := w.anySentinel()
+	w.planned(first)
 	w.expect(settles, patience, "on every replica's link", w.allLinked)
 	w.wait(w.between(0, 2*time.Second))
+	w.nodes[0].barred = first.failover.step != noFailover
 	w.planned(w.anySentinel())
 }
 

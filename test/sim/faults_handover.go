@@ -88,6 +88,14 @@ func (w *world) killLeader(leader *sentinel, then func()) {
 			then()
 		})
 	})
+	// A Sentinel that looked between the promotion and the demotion may make each node a replica of the other. Then there is no master for a while.
+	for _, s := range w.sentinels {
+		s.once("+convert-to-slave", func() {
+			if s.named().master != nil {
+				w.mayDisturb()
+			}
+		})
+	}
 }
 
 func killedLeader(w *world) {

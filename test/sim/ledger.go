@@ -296,6 +296,8 @@ func (l *ledger) causeOf(w *write, final *entry) cause {
 		return byRevival
 	case w.forwardedAt > wordAt:
 		return byBaton
+	case w.ranAt < p.announcedAt && lackedFor > promptLag: // no word could have come in time for it
+		return byLag
 	case !stalled && wordAt-p.announcedAt > promptWord:
 		return byLateWord
 	case lackedFor > promptLag || stalled && lackedFor > stalledLag:

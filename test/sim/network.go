@@ -71,6 +71,8 @@ type wire struct {
 	lane   lane
 	lag    time.Duration
 	last   moment
+	// repeatedAt is when the last message arrives that was dropped.
+	repeatedAt moment
 }
 
 func (h *host) wireTo(to *host) wire { return wire{from: h, to: to, reader: &to.cpu} }
@@ -91,6 +93,7 @@ func (w *wire) repeat(arrive func()) {
 	for timeout := retransmission; w.last < w.to.offlineUntil; timeout *= 2 {
 		w.last += timeout
 	}
+	w.repeatedAt = w.last
 	if w.reader == nil {
 		w.to.repeatedAt = max(w.to.repeatedAt, w.last)
 	}
@@ -168,6 +171,10 @@ func (c *conn) reply(take func()) {
 
 func (c *conn) arrive(cmd command) {
 	if c.server.life != alive || c.state == ended {
+		// The reset with which a closed socket answers does not wait behind what it was still repeating.
+		if c.server.now < c.back.repeatedAt {
+			c.back.last = 0
+		}
 		c.kill()
 		return
 	}
