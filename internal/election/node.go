@@ -77,6 +77,9 @@ type Node struct {
 	link              Link
 	linkedAt          time.Time
 	killExpectedUntil time.Time
+	// killedBy is the run id of the Sentinel whose kill has come, in a failover that was still at that step at killerSeenAt.
+	killedBy     string
+	killerSeenAt time.Time
 	// killOn is the link that paused the node and then found it a replica, at demotedAt, until a kill is sent.
 	killOn    Link
 	demotedAt time.Time

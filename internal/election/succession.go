@@ -125,20 +125,19 @@ func (v *View) whyNotInStep() string {
 // Valkey's COORDINATED failover, the kill is still to come, and the probe's link shows when it has.
 func (v *View) killExpected(n *Node) bool {
 	for _, s := range v.Sentinels {
-		// A second address may come to lead to the same Sentinel, and tell of its failover only after the kill.
-		toldBeforeLink := func(twin *Sentinel) bool {
-			return twin.RunID == s.RunID && v.promotes(twin, n) && !n.linkedAt.Before(twin.Failover.began)
+		f := &s.Failover
+		if f.Stage != Selected || !s.Answering(v.Now) || v.Now.Sub(f.selectedAt) >= slowFailover || !v.SameNode(f.Candidate, n.Address) {
+			continue
 		}
-		if v.promotes(s, n) && !slices.ContainsFunc(v.Sentinels, toldBeforeLink) {
+		// A second address may come to lead to the same Sentinel, and tell of its failover only after the kill.
+		toldAgain := s.RunID == n.killedBy && f.began.Sub(n.killerSeenAt) < QueryTimeout
+		if !n.linkedAt.Before(f.began) {
+			n.killedBy, n.killerSeenAt = s.RunID, v.Now
+		} else if !toldAgain {
 			n.killExpectedUntil = v.Now.Add(killTransit)
 		}
 	}
 	return v.Now.Before(n.killExpectedUntil)
-}
-
-func (v *View) promotes(s *Sentinel, n *Node) bool {
-	f := &s.Failover
-	return f.Stage == Selected && s.Answering(v.Now) && v.Now.Sub(f.selectedAt) < slowFailover && v.SameNode(f.Candidate, n.Address)
 }
 
 // inherited returns the ID of the previous master, on proof that this one has every write that it took.

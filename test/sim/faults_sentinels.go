@@ -59,11 +59,9 @@ func tiltedSentinel(w *world) {
 	w.wait(d + w.between(10*ms, time.Second))
 	if w.oneIn(8) && !tilted.master.down {
 		w.wait(tiltPeriod - w.between(2*time.Second, 6*time.Second))
-		// The hold lapses meanwhile, so one baton's fence can catch a write that another has just passed on.
-		if len(w.batons) > 1 {
-			for _, b := range w.batons {
-				b.mayClose()
-			}
+		// The hold lapses meanwhile, so the fence can catch a write that has just been passed on.
+		for _, b := range w.batons {
+			b.mayClose()
 		}
 		w.planned(tilted)
 		return

@@ -10,6 +10,8 @@ func TestRareRuns(t *testing.T) {
 	}{
 		{"the balancer turns to the leader after its kill", "balanced address", 96032},
 		{"the same behind NAT", "balanced address", 128862},
+		{"the same as the leader goes on to its next step", "balanced address", 222172},
+		{"the master is back before its replicas have noticed", "master reborn empty", 298911},
 		{"a Sentinel that missed the demotion converts the candidate", "killed leader and stall", 113083},
 		{"the hold has lapsed when the leader selects", "TILT", 79373},
 		{"the first leader has not finished", "second failover", 40881},

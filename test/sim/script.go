@@ -205,7 +205,9 @@ func (w *world) oneMaster() bool {
 }
 
 func (w *world) allLinked() bool {
-	return w.oneMaster() && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.life == alive && n.master != nil && !n.linkUp() })
+	return w.oneMaster() && !slices.ContainsFunc(w.nodes, func(n *node) bool {
+		return n.life == alive && n.master != nil && (!n.linkUp() || n.uplink.state == ended)
+	})
 }
 
 func (w *world) allServedBy(master *node) bool {
