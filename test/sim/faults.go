@@ -80,6 +80,7 @@ func secondFailover(w *world) {
 	w.planned(first)
 	w.expect(settles, patience, "on every replica's link", w.allLinked)
 	w.wait(w.between(0, 2*time.Second))
+	w.mayDisturbIfConverted()
 	w.nodes[0].barred = first.failover.step != noFailover
 	w.planned(w.anySentinel())
 }

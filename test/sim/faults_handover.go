@@ -2,11 +2,24 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
 // mayDisturb entitles every client to errors and closes.
 func (w *world) mayDisturb() { w.ledger.tolerant = true }
+
+// mayDisturbIfConverted does so if a Sentinel, on old knowledge, makes the latest candidate a replica again. Then there may be no master for a while.
+func (w *world) mayDisturbIfConverted() {
+	for _, s := range w.sentinels {
+		s.subscribers = append(s.subscribers, func(channel, payload string) {
+			all := w.ledger.promotions
+			if channel == "+convert-to-slave" && len(all) > 0 && strings.Contains(payload, all[len(all)-1].to.address.String()) {
+				w.mayDisturb()
+			}
+		})
+	}
+}
 
 func someDoNotDemote(w *world) {
 	w.batons[0].core.Config.Demote = false
@@ -88,14 +101,7 @@ func (w *world) killLeader(leader *sentinel, then func()) {
 			then()
 		})
 	})
-	// A Sentinel that looked between the promotion and the demotion may make each node a replica of the other. Then there is no master for a while.
-	for _, s := range w.sentinels {
-		s.once("+convert-to-slave", func() {
-			if s.named().master != nil {
-				w.mayDisturb()
-			}
-		})
-	}
+	w.mayDisturbIfConverted()
 }
 
 func killedLeader(w *world) {

@@ -13,6 +13,7 @@ func TestRareRuns(t *testing.T) {
 		{"the same as the leader goes on to its next step", "balanced address", 222172},
 		{"the master is back before its replicas have noticed", "master reborn empty", 298911},
 		{"a Sentinel that missed the demotion converts the candidate", "killed leader and stall", 113083},
+		{"one that last saw it as a former master does so", "second failover", 664371},
 		{"the hold has lapsed when the leader selects", "TILT", 79373},
 		{"the first leader has not finished", "second failover", 40881},
 		{"a poll goes over a link that was killed meanwhile", "paused machine", 39462},
