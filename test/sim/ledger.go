@@ -39,9 +39,9 @@ const (
 	byBaton cause = iota
 	// byCrash ran on a master that died before its replica had it, or that came back empty.
 	byCrash
-	// byLag was passed on before word of the failover came, and the candidate still lacked it promptLag after it had run.
+	// byLag was admitted before word of the failover came, and the candidate still lacked it promptLag after it had run.
 	byLag
-	// byLateWord was passed on before word of the failover came, which took longer than promptWord to reach a baton that was awake.
+	// byLateWord was admitted before word of the failover came, which took longer than promptWord to reach a baton that was awake.
 	byLateWord
 	// byRevival ran on the old master while a leader was dead, which then came back with its promotion.
 	byRevival
@@ -56,6 +56,8 @@ func (c cause) String() string {
 type write struct {
 	number int
 	client *client
+	// admittedAt is the loop's last look at the route. Only a stall comes between that and forwardedAt.
+	admittedAt moment
 	// masterID is the route's when it was passed on, at forwardedAt.
 	masterID    string
 	forwardedAt moment
@@ -151,7 +153,11 @@ func (l *ledger) forwarded(c *client, w *write) {
 
 // admitted is the loop's last look at the route. What a stall after that lets through must go unacknowledged.
 func (l *ledger) admitted(c *client) {
-	if c.waiting != nil && c.linked && c.told.deposed(c.route.node) {
+	if c.waiting == nil || !c.linked {
+		return
+	}
+	c.waiting.admittedAt = c.now
+	if c.told.deposed(c.route.node) {
 		l.violate(oneMaster, "%s passed write %d to %s", c.baton.name, c.waiting.number, c.route.node.name)
 	}
 }
@@ -294,7 +300,7 @@ func (l *ledger) causeOf(w *write, final *entry) cause {
 	switch {
 	case p.at < p.leader.diedAt && p.leader.diedAt < w.forwardedAt && p.leader.life == alive:
 		return byRevival
-	case w.forwardedAt > wordAt:
+	case w.admittedAt > wordAt:
 		return byBaton
 	case w.ranAt < p.announcedAt && lackedFor > promptLag: // no word could have come in time for it
 		return byLag

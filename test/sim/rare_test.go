@@ -18,6 +18,7 @@ func TestRareRuns(t *testing.T) {
 		{"the first leader has not finished", "second failover", 40881},
 		{"a poll goes over a link that was killed meanwhile", "paused machine", 39462},
 		{"the stall begins while the announcement is on its way", "stall and lag", 113486},
+		{"a write that was admitted before the stall goes to a master whose replica lags", "stall and lag", 997656},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			o := seeded(test.seed)
