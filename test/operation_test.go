@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -49,6 +50,24 @@ func TestDrainTimeoutEndsTheWait(t *testing.T) {
 		t.Errorf("the drain took %v, so the timeout given did not end it", took)
 	}
 	expectClosed(t, c, "after the timeout")
+}
+
+// The failover's line waits for the last connection to move, which here is one that does not read its reply.
+func TestAStopJustAfterAFailoverStillLogsIt(t *testing.T) {
+	cluster, b := start(t, testbed.ClusterOptions{}, "--drain-timeout=100ms")
+	slow := client(t, b, "SETRANGE huge 50000000 x")
+	send(t, slow, "GET huge")
+	_, err := io.ReadFull(slow, make([]byte, 1))
+	check(t, err)
+	old := cluster.Master()
+	cluster.StartFailover()
+	until(t, "baton serves another master", func() bool {
+		master := b.Status().Master
+		return master != "" && master != old.Addr && client(t, b).Must("PING").Text == "PONG"
+	})
+	b.Stop()
+	beforeTheEnd, _, _ := strings.Cut(b.Log(), `"msg":"stopped"`)
+	contains(t, beforeTheEnd, `"msg":"failover"`)
 }
 
 func TestWhenFullItAnswersAsRedisDoes(t *testing.T) {

@@ -71,8 +71,6 @@ func serve(ctx context.Context, settings *config.Settings, process Process, log 
 	// These outlive the proxies: a failover during a drain is still followed.
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	defer running.Wait()
-	defer cancel()
 	running.Go(func() { a.watcher.Run(ctx) })
 	running.Go(func() { a.takePulses(ctx) })
 	for _, watched := range settings.Secrets {
@@ -96,7 +94,13 @@ func serve(ctx context.Context, settings *config.Settings, process Process, log 
 			netpoll.Close(s.fd)
 		}
 	})
-	return a.runPorts(ctx, cancel, adoptions)
+	err := a.runPorts(ctx, cancel, adoptions)
+	drained := ctx.Err() == nil
+	cancel()
+	running.Wait()
+	a.journal.close(a.masterStats())
+	a.log.Info("stopped", zap.Bool("drained", drained))
+	return err
 }
 
 func (a *app) open() (err error) {
@@ -171,7 +175,6 @@ func (a *app) runPorts(ctx context.Context, abort func(), adoptions chan<- adopt
 		})
 	}
 	running.Wait()
-	a.log.Info("stopped", zap.Bool("drained", ctx.Err() == nil))
 	return errors.Join(failures...)
 }
 

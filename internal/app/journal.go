@@ -37,10 +37,12 @@ type outage struct {
 }
 
 // journal turns the run of snapshots into log lines and history. Only history
-// is read from other goroutines.
+// and owesLine are read from other goroutines.
 type journal struct {
 	log     *zap.Logger
 	history atomic.Pointer[health.History]
+	// owesLine says that an outage has ended, and its line waits for the last connection to be moved.
+	owesLine atomic.Bool
 
 	// master was the last to be served, at epoch.
 	master sentinel.Node
@@ -81,7 +83,15 @@ func (j *journal) note(s *sentinel.Snapshot, stats proxy.Stats, now time.Time) {
 	}
 	o := j.outage
 	o.ended, o.to, o.epoch, o.lossless = now, *s.Master, s.Epoch, s.Inherits == j.master.ID || s.Master.RunID == j.master.RunID
+	j.owesLine.Store(true)
 	if j.master.ID == "" || !stats.Moving {
+		j.finish(stats)
+	}
+}
+
+// close writes the line that is owed, if any. No snapshot may come during or after it.
+func (j *journal) close(stats proxy.Stats) {
+	if j.owesLine.Load() {
 		j.finish(stats)
 	}
 }
@@ -126,6 +136,7 @@ func (j *journal) kind(o *outage) string {
 }
 
 func (j *journal) finish(stats proxy.Stats) {
+	defer j.owesLine.Store(false)
 	o, from := j.outage, j.master
 	held := o.ended.Sub(o.began).Round(time.Millisecond)
 	event := health.Event{Kind: j.kind(o), Failover: health.Failover{

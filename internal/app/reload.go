@@ -156,7 +156,7 @@ func (a *app) awaitCalm(ctx context.Context) (stillCalm func() error) {
 		a.log.Info("the reload waits for the end of a failover")
 	}
 	stuck := outlasts(ctx, a.settings.HoldTimeout, func() bool { return failingOver(a.watcher.Snapshot()) })
-	outlasts(ctx, movePatience, func() bool { return a.masterStats().Moving })
+	outlasts(ctx, movePatience, func() bool { return a.masterStats().Moving || a.journal.owesLine.Load() })
 	return func() error {
 		if s := a.watcher.Snapshot(); s.State == sentinel.Holding || !stuck && failingOver(s) {
 			return errFailover
