@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/baton/baton/test/testbed"
@@ -16,7 +17,12 @@ func unlink(replica *testbed.Server) (relink func()) {
 	return func() { admin.Must("CONFIG", "SET", "masteruser", "", "masterauth", "") }
 }
 
-func servedBy(c *testbed.Conn) string { return c.Must("CONFIG", "GET", "port").Elems[1].Text }
+// servedBy returns the server's port. It asks by INFO, which baton knows to be a read, and so lets finish on a server that leaves the route.
+func servedBy(c *testbed.Conn) string {
+	_, rest, _ := strings.Cut(c.Must("INFO", "server").Text, "tcp_port:")
+	port, _, _ := strings.Cut(rest, "\r\n")
+	return port
+}
 
 // waitShares fails if any client is closed meanwhile.
 func waitShares(t *testing.T, clients []*testbed.Conn, want map[*testbed.Server]int) {
