@@ -125,6 +125,58 @@ func TestSubscribersGetEveryMessageOnceAndInOrder(t *testing.T) {
 	}
 }
 
+func TestSubscribersSurviveWhenTheNewsOfAFailoverComesOutOfOrder(t *testing.T) {
+	calm(t)
+	t.Run("announced after the demotion", func(t *testing.T) {
+		cluster := testbed.StartCluster(t, withoutPings(argoCD(testbed.Redis8)))
+		late, relays := startBehindRelays(t, cluster)
+		a := startAudience(t, late)
+		a.publish(client(t, plainBaton(t, cluster), "AUTH "+password))
+		a.waitHearing()
+		for _, relay := range relays {
+			relay.Stall()
+		}
+		cluster.StartFailover()
+		waitMetric(t, late, float64(len(a.listeners)), "baton_connections_moved_total")
+		for _, relay := range relays {
+			relay.Resume()
+		}
+		cluster.Sentinels[0].WaitLog("+failover-end")
+		if closed := a.waitHearing(); closed > 0 {
+			t.Errorf("%d subscribers were closed", closed)
+		}
+	})
+	t.Run("named by Sentinel before the demotion", func(t *testing.T) {
+		cluster := testbed.StartCluster(t, withoutPings(argoCD(testbed.Redis8)))
+		var relays []*testbed.Relay
+		var args []string
+		for _, replica := range cluster.Replicas() {
+			relays = append(relays, testbed.StartRelay(t, replica.Addr))
+			args = append(args, "--address-map="+replica.Addr+"="+relays[len(relays)-1].Addr)
+		}
+		b := plainBaton(t, cluster, args...)
+		a := startAudience(t, b)
+		a.publish(client(t, b, "AUTH "+password))
+		a.waitHearing()
+		events := cluster.Sentinels[0].Dial()
+		events.Must("SUBSCRIBE", "+promoted-slave")
+		for _, relay := range relays {
+			relay.Stall()
+		}
+		cluster.StartFailover()
+		if _, err := events.Receive(); err != nil {
+			t.Fatal(err)
+		}
+		for _, relay := range relays {
+			relay.Resume()
+		}
+		cluster.Sentinels[0].WaitLog("+failover-end")
+		if closed := a.waitHearing(); closed > 0 {
+			t.Errorf("%d subscribers were closed", closed)
+		}
+	})
+}
+
 func TestASubscriberThatMayHaveMissedAMessageIsClosed(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

@@ -85,8 +85,13 @@ func (v *View) decide() {
 		// With no master, clients at rest give up their links, and survive.
 		master, whyNone = Master{}, fmt.Sprintf("Sentinel is about to kill the clients of %s, which it makes master", master.Address)
 	}
-	v.adopt(master)
 	v.Failover = Step{}
+	if v.awaitsDemotion(master) {
+		// Subscribers are closed if the next master comes while theirs is not its replica.
+		v.Failover = Step{Stage: Selected, From: v.Fence.Node, Candidate: master.Address}
+		master, whyNone = Master{}, fmt.Sprintf("%s has yet to be demoted", v.Fence.Node)
+	}
+	v.adopt(master)
 	if master.None() {
 		v.hold(Sealed, whyNone)
 		return

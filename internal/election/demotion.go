@@ -41,16 +41,24 @@ type Refusal struct {
 // expectsDemotion reports whether the present fence is likely to end in one.
 func (v *View) expectsDemotion() bool { return v.Config.Demote && v.Refusal.At.Before(v.Fence.Since) }
 
-// demotion returns the order for the fenced node. It is given only on proof that
-// the node's writes have stopped, and that a master has been promoted with them all.
+// demotion returns the order for the fenced node.
 func (v *View) demotion() Demotion {
+	if v.Failover.Stage == Selected {
+		return v.demotionTo(v.Node(v.Failover.Candidate))
+	}
+	return v.demotionTo(v.Node(v.Master.Address))
+}
+
+// awaitsDemotion reports whether Sentinel has named a new master a moment before baton makes the old one its replica.
+func (v *View) awaitsDemotion(elected Master) bool {
+	return !elected.None() && elected.ID != v.last.ID && v.Node(v.Fence.Node).claimsMaster(v.Now) && v.demotionTo(v.Node(elected.Address)) != Demotion{}
+}
+
+// demotionTo gives an order only on proof that the fenced node's writes have stopped, and that next has been promoted with them all.
+func (v *View) demotionTo(next *Node) Demotion {
 	p, fenced := v.fencedPause()
 	if !fenced || !v.expectsDemotion() {
 		return Demotion{}
-	}
-	next := v.Node(v.Master.Address)
-	if v.Failover.Stage == Selected {
-		next = v.Node(v.Failover.Candidate)
 	}
 	if !next.claimsMaster(v.Now) || next.RunID == v.Fence.master.RunID || !next.Inherited.includes(p.position) || next.askedAt.Before(v.Fence.Since) {
 		return Demotion{}

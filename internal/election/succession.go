@@ -131,9 +131,11 @@ func (v *View) killExpected(n *Node) bool {
 		}
 		// A second address may come to lead to the same Sentinel, and tell of its failover only after the kill.
 		toldAgain := s.RunID == n.killedBy && f.began.Sub(n.killerSeenAt) < QueryTimeout
+		// A baton that hears late has found the node promoted, and its link killed, before it is told why.
+		toldLate := n.linkedAt.Equal(n.promotedAt) && f.began.Sub(n.promotedAt) < QueryTimeout
 		if !n.linkedAt.Before(f.began) {
 			n.killedBy, n.killerSeenAt = s.RunID, v.Now
-		} else if !toldAgain {
+		} else if !toldAgain && !toldLate {
 			n.killExpectedUntil = v.Now.Add(killTransit)
 		}
 	}
